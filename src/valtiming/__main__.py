@@ -1,0 +1,3 @@
+from valtiming.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Training: one Trainer a stage, run from recipes."""
