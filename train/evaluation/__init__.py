@@ -1,0 +1,1 @@
+"""Scores, their intervals and baselines, calibration, and the reports that show them."""
