@@ -1,0 +1,224 @@
+"""Anyone's corpus: clips or long recordings, with labels in a table or in a file beside each recording."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from valtiming.audio import AUDIO_SUFFIXES
+from valtiming.data_builders import values
+from valtiming.data_builders.annotations import ANNOTATION_SUFFIXES, Tier, is_annotation, read_tiers, split_choice
+from valtiming.data_builders.paths import AudioFinder, files_in, files_under
+from valtiming.data_builders.schema import Corpus, ReadOptions, Row
+from valtiming.data_builders.tables import TABLE_SUFFIXES, Table, column_key, read_table
+from valtiming.errors import ValTimingError
+
+_SCORE = re.compile(r"\s*\([01]\.\d+\)$")  # `valtiming detect` writes "validate (0.830)"
+
+
+def read_folder(path: Path, options: ReadOptions, corpus: Corpus) -> None:
+    """Add the rows of a folder, a table or one annotation file to `corpus`."""
+    if not path.is_dir():
+        if is_annotation(path, options.encoding):
+            _read_annotation(path, recording_beside(split_choice(path)[0]), options, corpus)
+        else:
+            read_rows(read_table(path, options.encoding, expect=[options.label_column]), options, corpus)
+        return
+    recordings = files_under(path, AUDIO_SUFFIXES)
+    beside = files_beside(recordings, (*ANNOTATION_SUFFIXES, *TABLE_SUFFIXES))
+    tables = _metadata_tables(path, {file for files in beside.values() for file in files}, options)
+    for table in tables:
+        with collecting(corpus):
+            split = _folder_split(table.parent) if table.parent != path else None
+            read_rows(read_table(table, options.encoding, expect=[options.label_column]), options, corpus, split=split)
+    if tables:
+        return
+    if not recordings:
+        raise ValTimingError(f"{path}: the folder holds no metadata.csv and no audio")
+    if options.require and not any(beside.values()):
+        raise ValTimingError(
+            f"{path}: no labels found. Add a metadata.csv with the columns file_name and {options.require[0]}, or a "
+            "TextGrid, ELAN or Audacity file beside each recording. `valtiming data label` drafts labels for dialogues"
+        )
+    for recording in recordings:
+        with collecting(corpus):
+            _read_recording(recording, beside[recording], options, corpus)
+
+
+def read_rows(
+    table: Table, options: ReadOptions, corpus: Corpus, *, audio: Path | None = None, split: str | None = None
+) -> None:
+    """Add a table's rows. `audio` and `split` stand in where the table has no such column."""
+    names = {"label": options.label_column}
+    for name in options.require:
+        table.need(names.get(name, name))
+    if not audio:
+        table.need("file_name")
+    if audio or table.find("start") or table.find("end"):
+        table.need("start"), table.need("end")
+    if not table.rows:
+        raise ValTimingError(f"{table.path}: the table has a header and no rows")
+    fields = (
+        "file_name",
+        "start",
+        "end",
+        "channel",
+        "speaker",
+        "pair",
+        "label",
+        "emotion",
+        "sentiment",
+        "text",
+        "split",
+    )
+    keys = {field: table.find(names.get(field, field)) or "" for field in fields}
+    find_audio = AudioFinder(table.path.parent)
+    for source, cells in table:
+        cell = {field: cells.get(key, "") for field, key in keys.items()}
+        if not audio and not cell["file_name"]:
+            corpus.problems.append(f"{source}: the file name is empty")
+            continue
+        row = Row(str(audio) if audio else find_audio(cell["file_name"]), source, split=split)
+        row.speaker, row.pair, row.text = cell["speaker"] or None, cell["pair"] or None, cell["text"] or None
+        with collecting(corpus, source):
+            row.channel = values.parse_channel(cell["channel"])
+        with collecting(corpus, source):
+            row.split = values.parse_split(cell["split"]) or split
+        parse_targets(row, cell, options, corpus)
+        with collecting(corpus, source):
+            row.start, row.end = values.parse_span(cell["start"], cell["end"]) or (None, None)
+            corpus.rows.append(row)
+
+
+def parse_targets(row: Row, cells: dict[str, str], options: ReadOptions, corpus: Corpus) -> None:
+    """Fill in the label, emotion and sentiment. One that is unknown is a problem only if it would be trained on."""
+    parsers: dict[str, Callable[[str], int | None]] = {
+        "label": values.parse_label,
+        "emotion": values.parse_emotion,
+        "sentiment": values.parse_sentiment,
+    }
+    for field, parse in parsers.items():
+        text = cells.get(field, "")
+        try:
+            setattr(row, field, parse(text) if text else None)
+        except ValTimingError as error:
+            if field in options.require or (field == "sentiment" and "emotion" in options.require):
+                corpus.problems.append(f"{row.source}: {error}")
+            else:
+                corpus.note(f"rows whose unknown {field} is not needed and was ignored", row.source)
+        else:
+            if field == "label" and row.label is None and field in options.require:
+                why = "labelled skip" if values.fold(text) == values.SKIP else "with no label"
+                corpus.note(f"rows {why}, left out", row.source)
+
+
+@contextmanager
+def collecting(corpus: Corpus, source: str | None = None) -> Iterator[None]:
+    """Record bad input as a problem and go on, so that the user sees all of them at once."""
+    try:
+        yield
+    except ValTimingError as error:
+        corpus.problems.append(f"{source}: {error}" if source else str(error))
+
+
+def files_beside(recordings: list[Path], suffixes: tuple[str, ...]) -> dict[Path, list[Path]]:
+    """For each recording, the files in its folder with its stem and one of the suffixes."""
+    by_stem = defaultdict(list)
+    for folder in {recording.parent for recording in recordings}:
+        for file in files_in(folder, suffixes):
+            by_stem[folder, values.fold(file.stem)].append(file)
+    return {recording: by_stem[recording.parent, values.fold(recording.stem)] for recording in recordings}
+
+
+def recording_beside(file: Path) -> Path:
+    found = [path for path in files_in(file.parent, AUDIO_SUFFIXES) if values.fold(path.stem) == values.fold(file.stem)]
+    if len(found) != 1:
+        raise ValTimingError(f"{file}: expected one recording beside it, such as {file.stem}.wav; found {len(found)}")
+    return found[0]
+
+
+def _metadata_tables(folder: Path, beside: set[Path], options: ReadOptions) -> list[Path]:
+    """metadata.*, here or else in the folders just below; failing that, the one table here that is no recording's."""
+    for folders in ([folder], sorted(filter(Path.is_dir, folder.iterdir()))):
+        found = [[t for t in files_in(inner, TABLE_SUFFIXES) if t.stem.lower() == "metadata"] for inner in folders]
+        if any(found):
+            return [_only(tables) for tables in found if tables]
+    others = [table for table in files_in(folder, TABLE_SUFFIXES) if table not in beside]
+    listing = [table for table in others if options.require or _lists_audio(table, options)]
+    return [_only(listing)] if listing and (not beside or any(_lists_audio(t, options) for t in listing)) else []
+
+
+def _lists_audio(table: Path, options: ReadOptions) -> bool:
+    with suppress(ValTimingError):
+        return bool(read_table(table, options.encoding).find("file_name"))
+    return False
+
+
+def _only(files: list[Path]) -> Path:
+    if len(files) > 1:
+        names = " and ".join(file.name for file in files)
+        raise ValTimingError(
+            f"{files[0].parent}: {names} could each hold the labels; name the one to read, or keep one"
+        )
+    return files[0]
+
+
+def _folder_split(folder: Path) -> str | None:
+    with suppress(ValTimingError):
+        return values.parse_split(folder.name)
+    return None
+
+
+def _read_recording(recording: Path, beside: list[Path], options: ReadOptions, corpus: Corpus) -> None:
+    audio = recording.parent.resolve() / recording.name
+    found = Corpus()
+    with collecting(found):
+        files = [file for file in beside if file.suffix.lower() != ".txt" or is_annotation(file, options.encoding)]
+        if files and _only(files).suffix.lower() in TABLE_SUFFIXES:
+            read_rows(
+                read_table(files[0], options.encoding, expect=[options.label_column]), options, found, audio=audio
+            )
+        elif files:
+            _read_annotation(files[0], audio, options, found)
+    if not options.require and (found.problems or not found.rows):
+        corpus.rows.append(Row(str(audio), str(recording)))  # what lies beside it is not labels, and none are needed
+        return
+    if not found.rows and not found.problems:
+        corpus.note("recordings with no labels beside them, left out", str(recording))
+    corpus.rows += found.rows
+    corpus.problems += found.problems
+    for what, sources in found.notes.items():
+        corpus.notes.setdefault(what, []).extend(sources)
+
+
+def _read_annotation(path: Path, audio: Path, options: ReadOptions, corpus: Corpus) -> None:
+    tiers = read_tiers(path, options.encoding)
+    labelled = tiers if split_choice(path)[1] else [tier for tier in tiers if _holds_labels(tier, options)]
+    if tiers and not labelled:
+        raise ValTimingError(
+            f"{path}: none of the tiers ({', '.join(tier.name for tier in tiers)}) holds labels such as validate and "
+            "non-validate. If this is a transcript, `valtiming data label` drafts labels from it"
+        )
+    for tier in tiers:
+        if tier not in labelled:
+            corpus.note("tiers that hold no labels, ignored", f"{path}:{tier.name}")
+    for tier in labelled:
+        for interval in tier.intervals:
+            row = Row(str(audio.parent.resolve() / audio.name), interval.source, interval.start, interval.end)
+            row.channel, row.speaker = tier.channel, tier.speaker
+            parse_targets(row, {"label": _SCORE.sub("", interval.text)}, options, corpus)
+            corpus.rows.append(row)
+
+
+def _holds_labels(tier: Tier, options: ReadOptions) -> bool:
+    """By its name, or because labels fill at least half of it."""
+    if column_key(options.label_column) in column_key(tier.name):
+        return True
+    texts = [_SCORE.sub("", interval.text) for interval in tier.intervals if interval.text]
+    hits = 0
+    for text in texts:
+        with suppress(ValTimingError):
+            values.parse_label(text)
+            hits += 1
+    return 2 * hits >= len(texts) > 0

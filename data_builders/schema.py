@@ -1,0 +1,53 @@
+"""The one schema that every corpus is read into."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+EMOTIONS = ("anger", "disgust", "fear", "joy", "neutral", "sadness", "surprise")
+SENTIMENTS = ("negative", "neutral", "positive")
+LABELS = ("non-validate", "validate")
+SPLITS = ("train", "validation", "test")
+
+SplitBy = Literal["group", "speaker", "recording", "utterance"]
+
+
+@dataclass(slots=True)
+class Row:
+    """One utterance. Every field but `pair` and `split` is a column of the built dataset."""
+
+    audio: str  # an absolute path
+    source: str  # "file:row", for messages
+    start: float | None = None  # seconds; None for a whole clip
+    end: float | None = None
+    seconds: float = 0.0  # the utterance's length
+    channel: int | None = None  # from 0; None lets the loader choose
+    speaker: str | None = None
+    group: str = ""  # rows that share it stay in one split
+    label: int | None = None  # an index into LABELS
+    emotion: int | None = None  # into EMOTIONS
+    sentiment: int | None = None  # into SENTIMENTS
+    text: str | None = None
+    pair: str | None = None
+    split: str | None = None
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    label_column: str = "label"
+    encoding: str = "utf-8"
+    require: tuple[str, ...] = ("label",)
+
+
+@dataclass
+class Corpus:
+    """Rows, and what reading them turned up. A problem stops training; a note counts what was left out or changed."""
+
+    rows: list[Row] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    notes: dict[str, list[str]] = field(default_factory=dict)  # what happened -> the sources it happened to
+
+    def note(self, what: str, source: str) -> None:
+        self.notes.setdefault(what, []).append(source)
+
+    def notices(self) -> list[str]:
+        return [f"{what}: {len(sources):,} (first at {sources[0]})" for what, sources in self.notes.items()]
