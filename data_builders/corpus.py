@@ -77,6 +77,8 @@ def read_corpus(
     corpus.problems += checking.find_leaks(corpus.rows, split_by)
     for row, group in zip(corpus.rows, find_groups(corpus.rows, split_by), strict=True):
         row.group = group
+        if not (row.speaker or row.pair or row.split) and split_by in ("group", "speaker"):
+            corpus.note("rows with no speaker, split by recording: one voice may be in two splits", row.source)
     _keep_required(corpus, require)
     if not corpus.problems and not any(row.label is not None or "label" not in require for row in corpus.rows):
         corpus.problems.append(f"{where}: no row has a label" if corpus.rows else f"{where}: no usable rows")
@@ -89,14 +91,23 @@ def read_corpus(
     return corpus
 
 
-def raise_problems(problems: Sequence[str]) -> None:
+def raise_problems(problems: Sequence[str], limit: int | None = MAX_PROBLEMS_SHOWN) -> None:
     if len(problems) == 1:
         raise ValTimingError(problems[0])
     if problems:
-        hidden = len(problems) - MAX_PROBLEMS_SHOWN
-        more = [f"and {hidden:,} more; `valtiming data check` lists them all"] if hidden > 0 else []
-        lines = [f"{len(problems):,} problems in the data:", *problems[:MAX_PROBLEMS_SHOWN], *more]
+        shown = problems[:limit]
+        more = [f"and {len(problems) - len(shown):,} more; `valtiming data check` lists them all"]
+        lines = [f"{len(problems):,} problems in the data:", *shown, *more * (len(shown) < len(problems))]
         raise ValTimingError("\n  ".join(lines))
+
+
+def too_few_speakers(error: TooFewGroups) -> str:
+    return (
+        f"too few speakers to split: {error}. Add speakers, or give a ratio of 0 to a split that you can do without. "
+        "If names such as A and B stand for other people in each recording, split by recording. Splitting by speaker "
+        "parts the two sides of a dialogue; by utterance, it puts the same voices in every split, which flatters the "
+        "scores (--ratios and --split-by; `ratios` and `split_by` in a recipe)"
+    )
 
 
 def _paths(name: str, data_dir: Sources) -> list[Path]:
@@ -132,11 +143,6 @@ def _split(rows: list[Row], shares: list[float], seed: int, only_labelled: bool)
                 [row.split or given.get(row.group) for row in chosen],
             )
         except TooFewGroups as error:
-            raise ValTimingError(
-                f"too few speakers to split: {error}. Add speakers, or give a ratio of 0 to a split that you can do "
-                "without. If names such as A and B stand for other people in each recording, split by recording. "
-                "Splitting by speaker parts the two sides of a dialogue, and by utterance puts the same voices in "
-                "every split, which flatters the scores (--ratios and --split-by; `ratios` and `split_by` in a recipe)"
-            ) from error
+            raise ValTimingError(too_few_speakers(error)) from error
         for row, split in zip(chosen, splits, strict=True):
             row.split = split

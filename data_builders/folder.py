@@ -51,6 +51,8 @@ def read_rows(
 ) -> None:
     """Add a table's rows. `audio` and `split` stand in where the table has no such column."""
     names = {"label": options.label_column}
+    if "label" in options.require and table.find("emotion") and not table.find(options.label_column):
+        corpus.emotions_only = True
     for name in options.require:
         table.need(names.get(name, name))
     if not audio:
@@ -86,6 +88,8 @@ def read_rows(
         with collecting(corpus, source):
             row.split = values.parse_split(cell["split"]) or split
         parse_targets(row, cell, options, corpus)
+        if row.label is not None and cells.get("labelled_by") == "rule":
+            corpus.note("labels made by rule", source)
         with collecting(corpus, source):
             row.start, row.end = values.parse_span(cell["start"], cell["end"]) or (None, None)
             corpus.rows.append(row)

@@ -61,3 +61,12 @@ class AudioFinder:
                 return None
             path = os.path.normpath(os.path.join(path, part if part in matches else matches[0]))
         return path
+
+
+def name_from(folder: Path, file: str | Path) -> str:
+    """How a table in `folder` names `file`: relative if the two are kept near each other, so that they can move."""
+    path = Path(file).parent.resolve() / Path(file).name
+    near = path.is_relative_to(folder.resolve().parent) and folder.resolve().parent != Path(path.anchor)
+    return Path(
+        os.path.relpath(path, folder.resolve()) if near or path.is_relative_to(folder.resolve()) else path
+    ).as_posix()

@@ -45,6 +45,7 @@ class Corpus:
     rows: list[Row] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notes: dict[str, list[str]] = field(default_factory=dict)  # what happened -> the sources it happened to
+    emotions_only: bool = False  # a table had emotions, and not the timing labels that were required
 
     def note(self, what: str, source: str) -> None:
         self.notes.setdefault(what, []).append(source)

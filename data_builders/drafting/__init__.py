@@ -1,0 +1,1 @@
+"""Draft timing labels from what the listener said next."""

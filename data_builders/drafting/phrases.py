@@ -1,0 +1,69 @@
+"""The phrase list: does a reply validate?"""
+
+import re
+from importlib.resources import files
+
+from valtiming.data_builders.tables import FilePath, read_text
+from valtiming.data_builders.values import fold
+from valtiming.errors import ValTimingError
+
+NEVER = "never"
+
+_PART = re.compile(r"\{([^\W\d]\w*)\}")
+_CLAUSE = re.compile(r"[^.,;:!?。、…\n]+\??")
+_MARKUP = re.compile(
+    r"<[^<>]*>|[\"“”「」]|(?<=[ぁ-ゖ])[ー〜~ぁぇっ]+(?![\w])|[〜~]"
+)  # tags, quotes and drawn-out endings
+_SPACE_IN_JAPANESE = re.compile(r"(?<=[ぁ-ヿ一-鿿]) (?=[ぁ-ヿ一-鿿?])")
+
+
+def default_phrases() -> str:
+    return files("valtiming.data_builders.drafting").joinpath("phrases.txt").read_text(encoding="utf-8")
+
+
+class PhraseList:
+    """The packaged list, or a user's file in the same form. The packaged file explains it."""
+
+    def __init__(self, path: FilePath | None = None, encoding: str = "utf-8") -> None:
+        self._rules: list[tuple[str, re.Pattern[str]]] = []
+        self._vetoes: list[re.Pattern[str]] = []
+        heading, parts = "phrase", {}
+        for number, line in enumerate((read_text(path, encoding) if path else default_phrases()).splitlines(), 1):
+            line = line.strip().replace("’", "'")
+            if not line or line.startswith("#"):
+                continue
+            if found := re.fullmatch(r"\[([^][]+)\]", line):
+                heading = fold(found[1])
+                continue
+            definition = re.fullmatch(_PART.pattern + r"\s*=\s*(.+)", line)
+            try:
+                source = _PART.sub(lambda part: f"(?:{parts[part[1]]})", definition[2] if definition else line)
+                # A phrase copied from a transcript may bring its full stop, which no clause holds.
+                pattern = re.compile(
+                    rf"(?:(?<![a-z])|(?![a-z]))(?:{source.rstrip('。!！')})(?:(?<![a-z])|(?![a-z]))", re.I
+                )
+            except KeyError as error:
+                raise ValTimingError(f"{path}:{number}: {{{error.args[0]}}} is not defined above") from error
+            except re.error as error:
+                raise ValTimingError(f"{path}:{number}: not a regular expression ({error.msg})") from error
+            if definition:
+                parts[definition[1]] = source
+            elif pattern.fullmatch(""):
+                raise ValTimingError(f"{path}:{number}: this line would match every reply")
+            elif heading == NEVER:
+                self._vetoes.append(pattern)
+            else:
+                self._rules.append((heading, pattern))
+        if not self._rules:
+            raise ValTimingError(f"{path}: the list holds no validating phrase")
+
+    def match(self, reply: str) -> str | None:
+        """The first rule that `reply` meets, as "heading: the words matched"."""
+        text = "\n".join(_MARKUP.sub(" ", fold(line)) for line in reply.replace("’", "'").splitlines())
+        for clause in _CLAUSE.findall(text):
+            clause = _SPACE_IN_JAPANESE.sub("", " ".join(clause.split()))
+            if not any(veto.search(clause) for veto in self._vetoes):
+                for heading, rule in self._rules:
+                    if found := rule.search(clause):
+                        return f"{heading}: {found[0]}"
+        return None

@@ -1,0 +1,83 @@
+"""A transcript for a recording that has none: the detector's own utterances, each written down by Whisper."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from valtiming.audio import SAMPLE_RATE, Samples, probe
+from valtiming.data_builders.drafting.replies import Utterance
+from valtiming.errors import ValTimingError
+
+WINDOW = 30 * SAMPLE_RATE  # the most that Whisper hears at once
+TOKENS_PER_SECOND = 15  # faster than anyone speaks; it stops Whisper repeating itself on noise
+
+
+class WhisperUnavailable(ValTimingError):
+    """No recording can be transcribed, so there is no use in trying the next."""
+
+
+class Transcriber:
+    """Loads its model when the first recording needs it."""
+
+    def __init__(self, model: str, language: str | None, silence: float) -> None:
+        self._name, self._language, self._silence = model, language, silence
+
+    def __call__(self, audio: Path) -> list[Utterance]:
+        from valtiming.utterances import find_utterances, read_segments
+
+        segments = find_utterances(audio, "auto", self._silence) if probe(audio).channels > 1 else []
+        if len({segment.channel for segment in segments}) != 2:
+            raise ValTimingError(
+                f"{audio}: no transcript, and not two channels with a speaker on each, so nothing tells who replies. "
+                f"Put a transcript with speakers beside it, such as {audio.stem}.csv or {audio.stem}.TextGrid"
+            )
+        language = self._language
+        if not language:  # a short reply says too little about its language
+            ((_, longest),) = read_segments(audio, [max(segments, key=lambda segment: segment.end - segment.start)])
+            language = self._detect_language(longest)
+        utterances = []
+        clips = read_segments(audio, segments)
+        for index, samples in tqdm(clips, desc=audio.name, total=len(segments), unit="utterance", disable=None):
+            text = " ".join(self._write(samples[at : at + WINDOW], language) for at in range(0, len(samples), WINDOW))
+            segment = segments[index]
+            utterances.append(Utterance(audio, segment.start, segment.end, text, channel=segment.channel))
+        return utterances
+
+    @cached_property
+    def _whisper(self) -> tuple[Any, Any]:
+        import torch
+        import transformers
+        from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
+
+        if self._language and self._language.lower() not in {*LANGUAGES, *TO_LANGUAGE_CODE}:
+            raise WhisperUnavailable(f"Whisper knows no language {self._language!r}; give a code such as ja or en")
+        transformers.logging.set_verbosity_error()
+        try:
+            processor = transformers.WhisperProcessor.from_pretrained(self._name)
+            model = transformers.WhisperForConditionalGeneration.from_pretrained(self._name, dtype=torch.float32)
+        except (OSError, ValueError) as error:
+            cause = str(error).splitlines()[0]
+            raise WhisperUnavailable(f"cannot load the Whisper model {self._name!r}: {cause}") from error
+        return processor, model.to("cuda" if torch.cuda.is_available() else "cpu")
+
+    def _features(self, samples: Samples) -> Any:
+        processor, model = self._whisper
+        return processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features.to(model.device)
+
+    def _detect_language(self, samples: Samples) -> str | None:
+        processor, model = self._whisper
+        if not getattr(model.generation_config, "is_multilingual", False):
+            return None
+        return processor.tokenizer.convert_ids_to_tokens(model.detect_language(self._features(samples)).item())
+
+    def _write(self, samples: Samples, language: str | None) -> str:
+        processor, model = self._whisper
+        multilingual = getattr(model.generation_config, "is_multilingual", False)
+        tokens = model.generate(
+            self._features(samples),
+            max_new_tokens=min(440, 10 + TOKENS_PER_SECOND * len(samples) // SAMPLE_RATE),
+            **({"language": language, "task": "transcribe"} if multilingual else {}),
+        )
+        return processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()
