@@ -12,7 +12,7 @@ from valtiming.errors import ValTimingError
 
 ANNOTATION_SUFFIXES = (".textgrid", ".eaf", ".txt")
 
-_CHANNEL = re.compile(r"(?<![a-z])(?:(?:channel|ch)[ _-]?(\d{1,2})(?!\d)|(left|right)(?![a-z]))", re.IGNORECASE)
+_CHANNEL = re.compile(r"(?<![a-z])(?:(?:channel|ch)[\s_-]?(\d{1,2})(?!\d)|(left|right)(?![a-z]))", re.IGNORECASE)
 _NOT_A_NAME = re.compile(
     r"(?<![a-z])(?:labels?|validation|validate|timing|utterances?|text|transcript|default)(?![a-z])|\(\d+\)",
     re.IGNORECASE,
@@ -59,7 +59,7 @@ def is_annotation(path: FilePath, encoding: str = "utf-8") -> bool:
     """A .txt file is Audacity's if it is empty or starts with a time and a tab; otherwise it may be a table."""
     file = split_choice(path)[0]
     if file.suffix.lower() == ".txt":
-        return bool(re.match(r"\s*(?:-?[\d.,]+ *\t|$)", read_text(file, encoding)))
+        return bool(re.match(r"\s*(?:-?[\d.,][-\d.,:eE]* *\t|$)", read_text(file, encoding)))
     return file.suffix.lower() in ANNOTATION_SUFFIXES
 
 
@@ -145,6 +145,9 @@ def _read_audacity(path: Path, encoding: str) -> list[Tier]:
         intervals.append(Interval(*span, text.strip(), f"{path}:{number}"))
     prefixed = [found for interval in intervals if (found := _PREFIX.fullmatch(interval.text))]
     if len(prefixed) < len(intervals):
+        if any(Tier(found[1], []).channel is not None for found in prefixed):
+            bare = next(interval for interval in intervals if not _PREFIX.fullmatch(interval.text))
+            raise ValTimingError(f"{bare.source}: other labels name their channel; start this one with 'channel N:'")
         return [Tier("labels", intervals)]
     tiers = defaultdict(list)
     for interval, found in zip(intervals, prefixed, strict=True):

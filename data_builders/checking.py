@@ -79,7 +79,7 @@ def find_leaks(rows: Sequence[Row], split_by: SplitBy) -> list[str]:
         for kind in kinds:
             if row.split and (name := getattr(row, kind)):
                 places[kind, name if kind == "audio" else fold(name)].setdefault(row.split, row)
-    leaks = []
+    leaks: list[str] = []
     for (kind, _), splits in places.items():
         (first_split, first), *others = splits.items()
         leaks += (

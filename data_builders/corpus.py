@@ -82,7 +82,7 @@ def read_corpus(
     _keep_required(corpus, require)
     if not corpus.problems and not any(row.label is not None or "label" not in require for row in corpus.rows):
         corpus.problems.append(f"{where}: no row has a label" if corpus.rows else f"{where}: no usable rows")
-    elif "label" not in require or len({row.label for row in corpus.rows} - {None}) > 1:
+    elif len({row.label for row in corpus.rows} - {None}) > 1 or (corpus.rows and "label" not in require):
         with collecting(corpus, where):
             _split(corpus.rows, shares, seed, "label" in require)
     if "label" in require:

@@ -38,7 +38,7 @@ def find_groups(rows: Sequence[Row], split_by: SplitBy = "group") -> list[str]:
 
 def _leaders(ties: Iterable[tuple[tuple[int, str], ...]]) -> dict[tuple[int, str], tuple[int, str]]:
     """Map each name to the least of those that it is tied to, directly or not."""
-    neighbours = defaultdict(set)
+    neighbours: dict[tuple[int, str], set[tuple[int, str]]] = defaultdict(set)
     for tie in ties:
         for name in tie:
             neighbours[name].update(tie)

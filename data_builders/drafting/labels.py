@@ -153,7 +153,7 @@ def draft_rows(
         if only is None or fold(only) in (fold(speaker or ""), utterance.party, str(utterance.channel)):
             times = round(utterance.start, 3), round(draft.end, 3)
             rule = draft.rule or ("no phrase matched" if draft.reply else "no reply")
-            cells = (names[utterance.audio], *times, utterance.channel, speaker, utterance.pair or shared)
-            cells += (LABELS[bool(draft.rule)], "rule", utterance.text, draft.reply, rule)
-            rows.append(dict(zip(COLUMNS, cells, strict=True)))
+            where = (names[utterance.audio], *times, utterance.channel, speaker, utterance.pair or shared)
+            what = (LABELS[bool(draft.rule)], "rule", utterance.text, draft.reply, rule)
+            rows.append(dict(zip(COLUMNS, (*where, *what), strict=True)))
     return rows

@@ -12,7 +12,7 @@ NEVER = "never"
 _PART = re.compile(r"\{([^\W\d]\w*)\}")
 _CLAUSE = re.compile(r"[^.,;:!?。、…\n]+\??")
 _MARKUP = re.compile(
-    r"<[^<>]*>|[\"“”「」]|(?<=[ぁ-ゖ])[ー〜~ぁぇっ]+(?![\w])|[〜~]"
+    r"<[^<>]*>|[\"“”「」]|(?<=[ぁ-ゖ])[ーぁぇ]+(?!\w)|っ(?![\w ])|[〜~]"
 )  # tags, quotes and drawn-out endings
 _SPACE_IN_JAPANESE = re.compile(r"(?<=[ぁ-ヿ一-鿿]) (?=[ぁ-ヿ一-鿿?])")
 
@@ -27,7 +27,8 @@ class PhraseList:
     def __init__(self, path: FilePath | None = None, encoding: str = "utf-8") -> None:
         self._rules: list[tuple[str, re.Pattern[str]]] = []
         self._vetoes: list[re.Pattern[str]] = []
-        heading, parts = "phrase", {}
+        heading = "phrase"
+        parts: dict[str, str] = {}
         for number, line in enumerate((read_text(path, encoding) if path else default_phrases()).splitlines(), 1):
             line = line.strip().replace("’", "'")
             if not line or line.startswith("#"):

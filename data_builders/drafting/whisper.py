@@ -33,16 +33,16 @@ class Transcriber:
                 f"{audio}: no transcript, and not two channels with a speaker on each, so nothing tells who replies. "
                 f"Put a transcript with speakers beside it, such as {audio.stem}.csv or {audio.stem}.TextGrid"
             )
+        spans = [(segment.start or 0.0, segment.end or 0.0) for segment in segments]
         language = self._language
         if not language:  # a short reply says too little about its language
-            ((_, longest),) = read_segments(audio, [max(segments, key=lambda segment: segment.end - segment.start)])
-            language = self._detect_language(longest)
+            longest = max(range(len(spans)), key=lambda index: spans[index][1] - spans[index][0])
+            language = self._detect_language(next(read_segments(audio, [segments[longest]]))[1])
         utterances = []
         clips = read_segments(audio, segments)
         for index, samples in tqdm(clips, desc=audio.name, total=len(segments), unit="utterance", disable=None):
             text = " ".join(self._write(samples[at : at + WINDOW], language) for at in range(0, len(samples), WINDOW))
-            segment = segments[index]
-            utterances.append(Utterance(audio, segment.start, segment.end, text, channel=segment.channel))
+            utterances.append(Utterance(audio, *spans[index], text, channel=segments[index].channel))
         return utterances
 
     @cached_property
