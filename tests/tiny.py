@@ -1,0 +1,60 @@
+"""Models small enough to train in a test, with random weights."""
+
+import torch
+from transformers import AutoConfig, AutoModel
+
+from valtiming.configuration_valtiming import ValTimingConfig
+from valtiming.modeling_valtiming import ValTimingModel
+
+_WAVE = {
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "intermediate_size": 48,
+    "conv_dim": [16, 16, 16],
+    "conv_kernel": [80, 3, 4],  # HuBERT's geometry in fewer layers: 400 samples a frame, 320 between frames
+    "conv_stride": [40, 2, 4],
+    "num_conv_pos_embeddings": 16,
+    "num_conv_pos_embedding_groups": 2,
+    "mask_time_prob": 0.0,
+    "initializer_range": 0.2,
+}
+_LARGE = {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "conv_bias": True}
+ENCODERS = {
+    "hubert-group": {"model_type": "hubert", **_WAVE},
+    "hubert-layer": {"model_type": "hubert", **_WAVE, **_LARGE},
+    "wav2vec2-group": {"model_type": "wav2vec2", **_WAVE},
+    "wav2vec2-layer": {"model_type": "wav2vec2", **_WAVE, **_LARGE},
+    "wavlm-group": {"model_type": "wavlm", **_WAVE},
+    "wavlm-layer": {"model_type": "wavlm", **_WAVE, **_LARGE},
+    "whisper": {
+        "model_type": "whisper",
+        "d_model": 32,
+        "encoder_layers": 2,
+        "encoder_attention_heads": 2,
+        "encoder_ffn_dim": 48,
+        "decoder_layers": 1,
+        "decoder_attention_heads": 2,
+        "decoder_ffn_dim": 8,
+        "max_source_positions": 25,
+        "init_std": 0.1,
+    },
+}
+
+
+def tiny_model(kind="hubert-layer", names=("emotion", "paralinguistic"), branch=None, **config):
+    """A model whose scores differ plainly from clip to clip."""
+    torch.manual_seed(0)
+    branches = [{"name": name, "encoder": ENCODERS[kind], **(branch or {})} for name in names]
+    model = ValTimingModel(ValTimingConfig(branches=branches, projection_size=16, **config))
+    for name, parameter in model.named_parameters():
+        if ".encoder." not in name:
+            torch.nn.init.normal_(parameter, std=0.3)
+    return model.eval()
+
+
+def save_backbone(folder, kind="hubert-layer"):
+    """A folder that a recipe can name as `encoder.backbone`."""
+    torch.manual_seed(0)
+    AutoModel.from_config(AutoConfig.for_model(**ENCODERS[kind])).save_pretrained(folder)
+    return folder

@@ -1,0 +1,68 @@
+"""Progress on standard error, and when to stop."""
+
+import logging
+from typing import Any
+
+from tqdm import tqdm
+from transformers import TrainerCallback
+
+logger = logging.getLogger(__name__)
+
+
+def summary(scores: dict[str, Any]) -> str:
+    return "  ".join(f"{name} {value:.4f}" for name, value in scores.items() if isinstance(value, float))
+
+
+class Progress(TrainerCallback):
+    """A bar on a terminal; in a log file, a line at each logging step. A line for each validation in both."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._bar = tqdm(disable=True)
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        hidden = None if state.is_world_process_zero else True
+        self._bar = tqdm(desc=self._name, total=state.max_steps, initial=state.global_step, leave=False, disable=hidden)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._bar.update()
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **kwargs: Any) -> None:
+        scores = {name.removeprefix("eval_"): value for name, value in logs.items() if name.startswith("eval_")}
+        step = f"{self._name}: step {state.global_step}/{state.max_steps}"
+        if scores and state.is_world_process_zero:
+            with tqdm.external_write_mode():
+                logger.info("%s  validation  %s", step, summary(scores))
+        elif "loss" in logs and not self._bar.disable:
+            self._bar.set_postfix(loss=f"{logs['loss']:.4f}")
+        elif "loss" in logs and state.is_world_process_zero:
+            logger.info("%s  loss %.4f", step, logs["loss"])
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._bar.close()
+
+
+class Stopping(TrainerCallback):
+    """Validates the last step too, and stops after `patience` validations without a new best.
+
+    It reads everything from the Trainer's state, so a resumed run stops where an unbroken one would.
+    """
+
+    def __init__(self, patience: int | None) -> None:
+        self._patience = patience
+
+    def finished(self, state: Any) -> bool:
+        best = state.best_global_step or 0
+        since_best = sum("eval_loss" in entry and entry["step"] > best for entry in state.log_history)
+        return state.global_step >= state.max_steps or (self._patience is not None and since_best >= self._patience)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if state.global_step >= state.max_steps:
+            control.should_evaluate = control.should_save = True
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if control.should_training_stop:  # that step has just been validated and saved
+            control.should_evaluate = control.should_save = False
+
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        control.should_training_stop |= self.finished(state)

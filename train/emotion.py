@@ -1,0 +1,100 @@
+"""Stage 1, section 2.1: multi-task speech emotion recognition."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.metrics import f1_score, recall_score
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from valtiming.data_builders.schema import EMOTIONS, SENTIMENTS
+from valtiming.encoders_valtiming import Encoder, Frames
+from valtiming.modeling_valtiming import Pooling
+from valtiming.train.backbones import freeze, hearing_of, load_encoder
+from valtiming.train.balance import class_weights
+from valtiming.train.clips import Example
+from valtiming.train.trainer import Job, StageTrainer, Target, Task
+
+
+class EmotionTask(Task):
+    def __init__(self, encoder: Encoder, pooling: str = "mean", dropout: float = 0.1) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.pooling = Pooling(encoder, pooling)
+        self.dropout = nn.Dropout(dropout)
+        self.emotion_head = nn.Linear(self.pooling.width, len(EMOTIONS))
+        self.sentiment_head = nn.Linear(self.pooling.width, len(SENTIMENTS))
+        self.alpha_logit = nn.Parameter(torch.zeros(()))
+
+    @property
+    def encoders(self) -> list[Encoder]:
+        return [self.encoder]
+
+    def loss(  # type: ignore[override]
+        self, frames: list[Frames], emotion: Tensor, emotion_weight: Tensor, sentiment: Tensor, sentiment_weight: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        pooled = self.dropout(self.pooling(torch.stack(self.encoder.advance(frames[0]).sums, dim=1)))  # Eq. 1
+        emotion_logits = self.emotion_head(pooled)  # Eq. 2
+        sentiment_logits = self.sentiment_head(pooled)  # Eq. 3
+        emotion_loss = (emotion_weight * F.cross_entropy(emotion_logits, emotion, reduction="none")).sum()  # Eq. 4
+        sentiment_loss = (sentiment_weight * F.cross_entropy(sentiment_logits, sentiment, reduction="none")).sum()  # 5
+        alpha = self.alpha_logit.sigmoid()
+        loss = alpha * emotion_loss + (1 - alpha) * sentiment_loss  # Eq. 6
+        return loss, torch.cat([emotion_logits, sentiment_logits], dim=1)
+
+
+class EmotionTrainer(StageTrainer):
+    metrics = ("macro_f1", "unweighted_accuracy", "weighted_accuracy", "loss")
+
+    def __init__(self, job: Job) -> None:
+        settings = job.settings
+        encoder = load_encoder(settings.encoder.backbone, settings.encoder)
+        freeze(encoder, settings.encoder.freeze_front_end, settings.encoder.frozen_layers)
+        self._weights = class_weights([row["emotion"] for row in job.rows["train"]], len(EMOTIONS))
+        task = EmotionTask(encoder, settings.encoder.pooling, settings.dropout)
+        super().__init__(job, task, hearing_of(encoder, settings.clips))
+
+    def targets(self, examples: Sequence[Example], rng: np.random.Generator | None) -> list[Target]:
+        # Each clip is weighted and a plain mean taken: a weighted mean would cancel the weights in a small batch.
+        rows = [example.row for example in examples]
+        with_sentiment = sum(row["sentiment"] is not None for row in rows)
+        return [
+            {
+                "emotion": row["emotion"],
+                "emotion_weight": self._weights[row["emotion"]] / len(rows),
+                "sentiment": row["sentiment"] or 0,
+                "sentiment_weight": 0.0 if row["sentiment"] is None else 1 / with_sentiment,
+            }
+            for row in rows
+        ]
+
+    def scores(self, examples: Sequence[Example], outputs: np.ndarray) -> dict[str, Any]:
+        emotions, sentiments = _classes(outputs)
+        scores = accuracies([example.row["emotion"] for example in examples], emotions)
+        known = [index for index, example in enumerate(examples) if example.row["sentiment"] is not None]
+        if known:
+            sentiment = accuracies([examples[index].row["sentiment"] for index in known], sentiments[known])
+            scores |= {f"sentiment_{name}": value for name, value in sentiment.items()}
+        return {**scores, "alpha": self.model.alpha_logit.sigmoid().item()}
+
+    def predictions(self, examples: Sequence[Example], outputs: np.ndarray) -> dict[str, Any]:
+        return {
+            "emotion": [EMOTIONS[example.row["emotion"]] for example in examples],
+            "predicted_emotion": [EMOTIONS[index] for index in _classes(outputs)[0]],
+        }
+
+
+def accuracies(labels: Sequence[int], predicted: np.ndarray) -> dict[str, float]:
+    """Unweighted accuracy is the mean recall of the classes that occur; weighted accuracy, the share of clips right."""
+    present = np.unique(labels)
+    return {
+        "macro_f1": float(f1_score(labels, predicted, labels=present, average="macro", zero_division=0)),
+        "unweighted_accuracy": float(recall_score(labels, predicted, labels=present, average="macro")),
+        "weighted_accuracy": float(np.mean(predicted == labels)),
+    }
+
+
+def _classes(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return outputs[:, : len(EMOTIONS)].argmax(1), outputs[:, len(EMOTIONS) :].argmax(1)

@@ -1,0 +1,60 @@
+# The paper's system, with every hyperparameter of its section 3.2. What it leaves unsaid is marked "ours".
+#   valtiming train paper --output DIR emotion.data.dir=MELD-ST paralinguistic.data.dir=jvnv_v1 timing.data.dir=TESC
+seed: 42
+
+encoder:
+  backbone: yky-h/japanese-hubert-large
+  freeze_front_end: true  # ours
+  pooling: mean
+clips:
+  trim: false  # utterances are taken whole
+trainer:
+  learning_rate: 1.0e-5
+  lr_scheduler_type: linear  # ours: the Trainer's default
+
+emotion:
+  data: {corpus: meld_st}
+  dropout: 0.1
+  patience: 5
+  trainer:
+    per_device_train_batch_size: 1
+    gradient_accumulation_steps: 16
+    num_train_epochs: 20  # ours: early stopping ends it sooner
+    eval_strategy: steps
+    eval_steps: 500
+    metric_for_best_model: macro_f1
+
+paralinguistic:
+  data: {corpus: jvnv}
+  units: 100
+  kmeans_frames: 200000
+  mask_start_probability: 0.065
+  mask_length: 10
+  trainer:
+    per_device_train_batch_size: 2
+    gradient_accumulation_steps: 16
+    num_train_epochs: 20
+    eval_strategy: epoch
+    metric_for_best_model: loss
+
+timing:
+  data: {corpus: tesc, split_by: utterance}
+  branches:
+    emotion: {strategy: finetune}
+    paralinguistic: {strategy: finetune}
+  fusion: concat
+  projection_size: 256
+  dropout: 0.1
+  balance: downsample  # to 1:1; downsample_to=329 keeps the paper's exact count
+  calibrate: false
+  threshold: 0.5
+  patience: 5
+  trainer:
+    per_device_train_batch_size: 1
+    gradient_accumulation_steps: 16
+    num_train_epochs: 20
+    warmup_steps: 100
+    weight_decay: 0.01
+    eval_strategy: steps
+    eval_steps: 100
+    metric_for_best_model: v_f1

@@ -1,0 +1,172 @@
+"""What a recipe may say. docs/recipes.md describes each setting."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from valtiming.utterances import MAX_WINDOW_SECONDS
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=1)]
+Paths = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+
+STAGES = ("emotion", "paralinguistic", "timing", "distil")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class Data(Settings):
+    corpus: Literal["folder", "meld_st", "jvnv", "tesc"] = "folder"
+    dir: Paths | None = None
+    label_column: str = "label"
+    encoding: str = "utf-8"
+    ratios: list[float] | None = None
+    split_by: Literal["group", "utterance"] = "group"
+    seed: int = 42  # of the split, which stays the same when the training seed changes
+    limit: Count | None = None  # the most rows taken from each split
+
+
+class EncoderSettings(Settings):
+    backbone: str = "yky-h/japanese-hubert-large"
+    layers: Count | None = None
+    freeze_front_end: bool = True
+    frozen_layers: int = Field(0, ge=0)
+    pooling: Literal["mean", "mean_std"] = "mean"
+    layer_mix: bool = False
+    block_seconds: float = Field(1.0, ge=0.1, le=30)  # Whisper only
+    dropout: Share | None = None  # inside the encoder; by default the backbone's own
+
+
+class Clips(Settings):
+    window_seconds: float = Field(MAX_WINDOW_SECONDS, ge=0.5, le=MAX_WINDOW_SECONDS)
+    trim: bool = True
+
+
+class Augment(Settings):
+    """The chance that a training clip is altered at all, and then of each alteration."""
+
+    share: Share = 0.0
+    gain: Share = 0.5
+    speed: Share = 0.3
+    crop: Share = 0.5
+    colour: Share = 0.5
+    reverb: Share = 0.25
+    noise: Share = 0.5
+    telephone: Share = 0.3
+
+
+class Stage(Settings):
+    enabled: bool = True
+    data: Data = Data()
+    encoder: EncoderSettings = EncoderSettings()
+    clips: Clips = Clips()
+    dropout: Share = 0.1
+    head_learning_rate: Positive | None = None
+    patience: Count | None = None
+    batch_seconds: Positive = 60.0
+    trainer: dict[str, Any] = {}
+
+
+class EmotionStage(Stage):
+    augment: Augment = Augment()
+
+
+class ParalinguisticStage(Stage):
+    units: int = Field(100, ge=2)
+    kmeans_frames: Count = 200_000
+    mask_start_probability: Share = 0.065
+    mask_length: Count = 10
+
+
+class DecidingStage(Stage):
+    """A stage that ends in a detector."""
+
+    augment: Augment = Augment()
+    projection_size: Count = 256
+    balance: Literal["downsample", "weights", "none"] = "weights"
+    calibrate: bool = True
+    threshold: Share | Literal["auto"] = "auto"
+    target_precision: Annotated[float, Field(gt=0, le=1)] | None = None
+    label_meaning: str | None = None
+
+    @model_validator(mode="after")
+    def _one_way_to_a_threshold(self) -> Self:
+        if self.target_precision is not None and self.threshold != "auto":
+            raise ValueError("target_precision needs threshold=auto")
+        return self
+
+
+class BranchSettings(Settings):
+    source: str | None = None  # by default the stage of the same name, or else the backbone
+    strategy: Literal["finetune", "frozen", "lora"] = "finetune"
+
+
+class Lora(Settings):
+    rank: Count = 8
+    alpha: Positive = 16
+    dropout: Share = 0.05
+
+
+class TimingStage(DecidingStage):
+    branches: dict[Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")], BranchSettings | None] = {
+        "emotion": BranchSettings(),
+        "paralinguistic": BranchSettings(),
+    }
+    fusion: Literal["concat", "attention", "gated", "mha"] = "concat"
+    lora: Lora = Lora()
+    downsample_to: Count | None = None  # rows of the majority class to keep; by default, as many as the minority has
+    init_from: str | None = None
+
+    @property
+    def used_branches(self) -> dict[str, BranchSettings]:
+        return {name: branch for name, branch in self.branches.items() if branch is not None}
+
+    @model_validator(mode="after")
+    def _fusable(self) -> Self:
+        count = len(self.used_branches)
+        if count == 0 or (self.fusion == "gated" and count != 2):
+            raise ValueError(f"{self.fusion} fusion cannot take {count} branch(es)")
+        if self.fusion == "mha" and self.projection_size % 4:
+            raise ValueError("mha fusion has 4 heads, so projection_size must be a multiple of 4")
+        return self
+
+
+class DistilStage(DecidingStage):
+    enabled: bool = False
+    teacher: str | None = None  # by default, this run's timing stage
+    soft_weight: Share = 0.5
+    temperature: Positive = 2.0
+    unlabelled: Paths = []  # learned from the teacher alone
+    extra: Paths = []  # learned from their labels alone: speech on which the teacher cannot be trusted
+    extra_repeats: Count = 1
+
+
+class Recipe(Settings):
+    seed: int = Field(42, ge=0, lt=2**32)
+    seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = []
+    folds: Annotated[int, Field(ge=3)] | None = None
+    score_test: bool = True
+    cache_dir: str | None = None
+    emotion: EmotionStage = EmotionStage()
+    paralinguistic: ParalinguisticStage = ParalinguisticStage()
+    timing: TimingStage = TimingStage()
+    distil: DistilStage = DistilStage()
+
+    @model_validator(mode="after")
+    def _folds_start_clean(self) -> Self:
+        if self.folds and (self.timing.init_from or self.distil.teacher):
+            raise ValueError("folds cannot start from a trained model, which may have heard the held-out speakers")
+        return self
+
+    def stage(self, name: str) -> Stage:
+        return getattr(self, name)
+
+    def needs(self, name: str) -> list[str]:
+        """The stages whose results this one starts from."""
+        if name == "timing" and not self.timing.init_from:
+            branches = self.timing.used_branches
+            return [n for n in STAGES[:2] if n in branches and not branches[n].source and self.stage(n).enabled]
+        return ["timing"] if name == "distil" and not self.distil.teacher else []

@@ -1,0 +1,64 @@
+"""Stage 3, section 2.3: fuse the encoders, and fine-tune them to time validation."""
+
+from pathlib import Path
+
+from valtiming import store
+from valtiming.backends import load_torch_model
+from valtiming.encoders_valtiming import Encoder
+from valtiming.errors import ValTimingError
+from valtiming.modeling_valtiming import ValTimingModel
+from valtiming.train.backbones import add_lora, freeze, load_encoder
+from valtiming.train.deciding import DecidingTrainer
+from valtiming.train.features import front_end_key
+from valtiming.train.settings import BranchSettings, TimingStage
+from valtiming.train.trainer import Job
+
+
+class TimingTrainer(DecidingTrainer):
+    def __init__(self, job: Job) -> None:
+        settings: TimingStage = job.settings
+        model = load_torch_model(store.find_model(settings.init_from)) if settings.init_from else _assemble(job)
+        self._adapters = []
+        for name, branch in model.branches.items():
+            encoder, strategy = branch.encoder, (settings.branches.get(name) or BranchSettings()).strategy
+            depth = (
+                len(encoder.layers)
+                if strategy == "frozen"
+                else min(settings.encoder.frozen_layers, len(encoder.layers))
+            )
+            freeze(encoder, settings.encoder.freeze_front_end or model.config.shared_front_end, depth)
+            if strategy == "lora":
+                self._adapters.append(add_lora(encoder, settings.lora, depth))
+        super().__init__(job, model)
+
+    def finish(self) -> None:
+        for adapter in self._adapters:
+            adapter.merge_and_unload()
+        super().finish()
+
+
+def sources(settings: TimingStage, inputs: dict[str, Path]) -> dict[str, str | Path]:
+    """Where each branch's weights come from."""
+    return {
+        name: branch.source or inputs.get(name) or settings.encoder.backbone
+        for name, branch in settings.used_branches.items()
+    }
+
+
+def _assemble(job: Job) -> ValTimingModel:
+    settings: TimingStage = job.settings
+    encoders = {name: load_encoder(source, settings.encoder) for name, source in sources(settings, job.inputs).items()}
+    if len({encoder.block_samples for encoder in encoders.values()}) > 1:
+        raise ValTimingError("timing: a Whisper branch cannot be fused with one of another kind")
+    return ValTimingModel.from_encoders(
+        encoders,
+        settings.encoder.pooling,
+        shared_front_end=settings.encoder.freeze_front_end and _same_front_end(list(encoders.values())),
+        fusion=settings.fusion,
+        projection_size=settings.projection_size,
+        dropout=settings.dropout,
+    )
+
+
+def _same_front_end(encoders: list[Encoder]) -> bool:
+    return len(encoders) > 1 and len(set(map(front_end_key, encoders))) == 1
