@@ -1,0 +1,122 @@
+"""`valtiming evaluate`"""
+
+import argparse
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from valtiming.errors import ValTimingError
+from valtiming.files import write_text
+
+if TYPE_CHECKING:
+    from valtiming.train.evaluation.predictions import Predictions
+    from valtiming.train.evaluation.summary import Summary
+
+    Result = tuple[Summary, list[Predictions]]
+
+_MODEL_OPTIONS = ("data", "corpus", "label_column", "with_audio", "threads", "device")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument("--model", metavar="M", help="a model folder, training run or Hub id (default: the starter)")
+    what.add_argument("--predictions", metavar="CSV", help="a table of label, probability and optionally speaker")
+    parser.add_argument("--compare", metavar="OTHER", help="a second model, or a second table, for a paired test")
+    parser.add_argument("--threshold", type=_fraction, metavar="P", help="in place of the model's or the table's own")
+
+    data = parser.add_argument_group("data (by default, read as the model's training run read its own)")
+    data.add_argument("--data", nargs="+", metavar="D", help="a labelled folder or table; several combine")
+    data.add_argument(
+        "--split", choices=("test", "validation", "train", "all"), default="test", help="(default: %(default)s)"
+    )
+    data.add_argument("--corpus", choices=("folder", "tesc"), help="the layout")
+    data.add_argument("--label-column", metavar="COLUMN", help="the column of timing labels")
+    data.add_argument("--encoding", help="of text tables; Japanese Excel saves cp932")
+
+    output = parser.add_argument_group("output")
+    output.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    output.add_argument("--report", type=Path, metavar="HTML", help="write a self-contained report")
+    output.add_argument("--with-audio", action="store_true", help="put the worst errors' audio in the report")
+    output.add_argument("--save-predictions", type=Path, metavar="CSV", help="write each utterance's probability")
+
+    parser.add_argument("--threads", type=int, metavar="N", help="CPU threads")
+    parser.add_argument("--device", help="cpu (the default), or a torch device such as cuda")
+
+
+def run(args: argparse.Namespace) -> None:
+    from valtiming.train.evaluation.predictions_file import write_predictions
+    from valtiming.train.evaluation.wording import as_text
+
+    _check_options(args)
+    summary, systems = _from_tables(args) if args.predictions else _from_models(args)
+    print(json.dumps(summary, indent=2, ensure_ascii=False) if args.json else as_text(summary))
+    if args.save_predictions:
+        write_predictions(args.save_predictions, systems[0])
+    if args.report:
+        from valtiming.train.evaluation.report import as_html
+
+        write_text(args.report, as_html(summary, systems, with_audio=args.with_audio))
+
+
+def _from_tables(args: argparse.Namespace) -> "Result":
+    from valtiming.train.evaluation.predictions_file import aligned, read_predictions
+    from valtiming.train.evaluation.summary import compare, summarise
+
+    paths = filter(None, (args.predictions, args.compare))
+    systems = [read_predictions(path, args.encoding or "utf-8", args.split) for path in paths]
+    if args.threshold is not None:
+        systems = [replace(system, threshold=args.threshold) for system in systems]
+    if not args.compare:
+        return summarise(systems[0]), systems
+    systems[1] = aligned(*systems)
+    return {**summarise(systems[0]), "comparison": compare(*systems)}, systems
+
+
+def _from_models(args: argparse.Namespace) -> "Result":
+    from valtiming import store
+    from valtiming.detector import load
+    from valtiming.train.evaluation.held_out import Run, select_rows
+    from valtiming.train.evaluation.scoring import evaluate_detectors
+    from valtiming.train.settings import Data
+
+    models = [args.model, *filter(None, [args.compare])]
+    folders = [store.find_model(model) for model in models if model is not None]  # the starter heard nobody's data
+    for folder in folders:
+        store.read_config(folder)
+    runs = [Run.of(folder) for folder in folders]
+    chosen = {"dir": args.data, "corpus": args.corpus, "label_column": args.label_column, "encoding": args.encoding}
+    data = next((run.data for run in runs if run), Data()).model_copy(update={k: v for k, v in chosen.items() if v})
+    if not data.dir:
+        raise ValTimingError("nothing to score: give --data with a labelled folder or table, or --predictions")
+    selection = select_rows(data, args.split, runs)
+    detectors = [load(model, threads=args.threads, device=args.device or "cpu") for model in models]
+    summary, systems = evaluate_detectors(detectors, selection, args.threshold)
+    return {**summary, "split": args.split}, systems
+
+
+def _check_options(args: argparse.Namespace) -> None:
+    from valtiming.data_builders.tables import TABLE_SUFFIXES
+    from valtiming.train.evaluation.predictions_file import holds_predictions
+
+    for name in _MODEL_OPTIONS:
+        if args.predictions and getattr(args, name):
+            raise ValTimingError(f"--{name.replace('_', '-')} goes with --model, not with --predictions")
+    if args.with_audio and not args.report:
+        raise ValTimingError("--with-audio needs --report")
+    if args.report and (args.report.suffix.lower() not in (".html", ".htm") or args.report.is_dir()):
+        raise ValTimingError(f"{args.report}: the report's name must be that of a file, and end in .html")
+    if target := args.save_predictions:
+        if target.suffix.lower() not in TABLE_SUFFIXES:
+            raise ValTimingError(f"{target}: the name of a table must end in {', '.join(TABLE_SUFFIXES)}")
+        inputs = [Path(name).resolve() for name in (args.predictions, args.compare, *(args.data or ())) if name]
+        if target.resolve() in inputs or (target.exists() and not holds_predictions(target)):
+            raise ValTimingError(
+                f"{target} is an input, or holds something other than predictions; choose another name"
+            )
+
+
+def _fraction(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, not {text}")
+    return float(text)

@@ -1,0 +1,48 @@
+"""Running detectors over a corpus's rows, and gathering all that is said of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from tqdm import tqdm
+
+from valtiming.audio import SAMPLE_RATE
+from valtiming.detector import Detector
+from valtiming.errors import ValTimingError
+from valtiming.train.clips import read_clips
+from valtiming.train.evaluation.events import detect_tracks, event_scores
+from valtiming.train.evaluation.held_out import Selection
+from valtiming.train.evaluation.predictions import Predictions, Row
+from valtiming.train.evaluation.summary import Summary, compare, summarise
+
+
+def predict(detector: Detector, rows: Sequence[Row], threshold: float | None = None) -> Predictions:
+    probabilities = np.empty(len(rows))
+    for index, samples in tqdm(read_clips(rows), "Utterances", len(rows), disable=None, leave=False):
+        try:
+            probabilities[index] = detector.score(samples, SAMPLE_RATE)
+        except ValTimingError as error:
+            raise ValTimingError(f"{rows[index]['source']}: {rows[index]['audio']}: {error}") from error
+    return Predictions(detector.name, rows, probabilities, detector.threshold if threshold is None else threshold)
+
+
+def evaluate_detectors(
+    detectors: Sequence[Detector], selection: Selection, threshold: float | None = None
+) -> tuple[Summary, list[Predictions]]:
+    """The first detector's summary, with the second, if there is one, as its comparison."""
+    systems = [predict(detector, selection.rows, threshold) for detector in detectors]
+    summary = summarise(systems[0], selection.others)
+    parts = [summary]
+    if len(systems) > 1:
+        summary["comparison"] = compare(*systems)
+        parts.append(summary["comparison"])
+    for part, detector, system in zip(parts, detectors, systems, strict=True):
+        tracks = detect_tracks(detector, selection.rows, selection.others)
+        part["events"] = event_scores(tracks, float(system.threshold)) if tracks else None
+        part["label_meaning"] = detector.label_meaning
+    summary["notes"] = [*selection.notes, *(detector.label_meaning for detector in detectors if detector.is_starter)]
+    if not summary["events"]:
+        summary["notes"].append(
+            "No whole recording is held out, so these are scores on cut utterances. "
+            "In use, a detector decides at every pause, and validates falsely more often."
+        )
+    return summary, systems
