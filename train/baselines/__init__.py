@@ -1,0 +1,1 @@
+"""Table 2's language models, which read a transcript and hear nothing."""

@@ -1,0 +1,72 @@
+"""Each row's scores beside the paper's, as the plain data of tables.json."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from valtiming.train.corpora import Splits
+from valtiming.train.evaluation import trivial
+from valtiming.train.evaluation.predictions import Predictions, bootstrap_over, pooled
+from valtiming.train.evaluation.summary import Summary, scores_with_intervals
+from valtiming.train.reproduce.rows import EXPERIMENTS, PROPOSED, SCORES, TABLES
+from valtiming.train.settings import Recipe
+
+Results = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A row's answers on the test rows, or the reason that it has none."""
+
+    predictions: Predictions | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    reason: str | None = None
+
+    @cached_property
+    def scores(self) -> Summary | None:
+        return self.predictions and scores_with_intervals(self.predictions)
+
+
+def gather(outcomes: Mapping[str, Outcome], recipe: Recipe, folds: Sequence[Splits]) -> Results:
+    """Scores are fractions, the paper's too."""
+    test = [row for splits in folds for row in splits["test"]]
+    bootstrap, proposed = bootstrap_over(test), outcomes[PROPOSED].predictions
+    rows = {}
+    for name, outcome in outcomes.items():
+        rows[name] = {
+            "model": None,
+            **outcome.details,
+            "scores": outcome.scores,
+            "reason": outcome.reason,
+            "paper": {key: round(value / 100, 4) for key, value in zip(SCORES, EXPERIMENTS[name][1], strict=True)},
+            "against_proposed": None,
+        }
+        if proposed and outcome.predictions and name != PROPOSED:
+            tests = bootstrap.paired_test(outcome.predictions.scores, proposed.scores)
+            rows[name]["against_proposed"] = {key: tests[key] for key in SCORES}
+
+    statistics = {"always": trivial.trivial_baselines(test)["always"]}
+    by_duration = [trivial.duration_baseline(splits["test"], splits["train"]) for splits in folds]
+    if all(by_duration):
+        statistics["duration"] = pooled("duration", list(filter(None, by_duration))).scores
+    estimates = {name: bootstrap.estimate(statistic) for name, statistic in statistics.items()}
+    data = recipe.timing.data
+    return {
+        "data": {
+            **data.model_dump(include={"corpus", "label_column", "split_by"}),
+            "folds": recipe.folds,
+            "seed": recipe.seed,
+            "utterances": len(test),
+            "validate_labels": sum(row["label"] for row in test),
+            "resampled": {"unit": bootstrap.unit, "count": bootstrap.count},
+        },
+        "tables": {
+            str(number): {
+                "title": title,
+                "rows": [{"row": name, "label": labels[name], **rows[name]} for name in labels],
+            }
+            for number, (title, labels) in TABLES.items()
+        },
+        "baselines": {name: {**values, "intervals": intervals} for name, (values, intervals) in estimates.items()},
+    }

@@ -1,0 +1,122 @@
+"""Running the chosen rows, keeping each result, and writing the tables."""
+
+import json
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from valtiming.errors import ValTimingError
+from valtiming.files import write_json, write_text
+from valtiming.train.cache import file_stamp, key_of
+from valtiming.train.corpora import absolute_paths, stage_rows
+from valtiming.train.evaluation.predictions_file import read_predictions, write_predictions
+from valtiming.train.folder import check_free, locked
+from valtiming.train.reproduce.experiments import Baselines, Bench
+from valtiming.train.reproduce.render import as_latex, as_markdown
+from valtiming.train.reproduce.results import Outcome, Results, gather
+from valtiming.train.reproduce.rows import EXPERIMENTS, Fused, Llm, Text
+from valtiming.train.settings import Recipe
+
+logger = logging.getLogger(__name__)
+
+
+def reproduce(
+    recipe: Recipe, output: str | Path, rows: Sequence[str] = tuple(EXPERIMENTS), baselines: Baselines | None = None
+) -> Results:
+    """Run those of `rows` that `output` does not hold yet. The tables show every finished row, chosen now or not."""
+    output = Path(output).resolve()
+    check_free(output)
+    scratch, recipe = not recipe.cache_dir, _for_tables(recipe, output)
+    folds = [stage_rows(recipe, ["timing"], fold)["timing"] for fold in range(recipe.folds or 1)]
+    if not folds[0].get("test"):
+        raise ValTimingError("timing: the test split is empty; it needs more speakers, or other data.ratios")
+    bench = Bench(recipe, output, folds, baselines or Baselines())
+    with locked(output):
+        stamps = _stamps(bench, [name for name in EXPERIMENTS if name in rows or _record(bench, name).exists()])
+        outcomes = {name: _earlier(bench, name, stamps.get(name)) for name in EXPERIMENTS}
+        waiting = [name for name in rows if not outcomes[name].predictions]
+        outcomes |= dict.fromkeys(waiting, Outcome(reason="not reached yet; the same command resumes"))
+        results = _write_tables(bench, outcomes)
+        for number, name in enumerate(waiting, 1):
+            logger.info("Row %d of %d: %s", number, len(waiting), name)
+            outcomes[name] = _attempt(bench, name, stamps[name])
+            results = _write_tables(bench, outcomes)
+        if scratch:
+            shutil.rmtree(output / "cache", ignore_errors=True)
+    return results
+
+
+def _for_tables(recipe: Recipe, output: Path) -> Recipe:
+    if recipe.seeds:
+        raise ValTimingError("reproduce takes one seed: give seed=N, and seeds=[], with an output folder for each")
+    if recipe.timing.init_from or not recipe.timing.enabled:
+        raise ValTimingError("reproduce trains the timing stage anew: it must be enabled, and have no init_from")
+    distil = recipe.distil.model_copy(update={"enabled": False})
+    cache_dir = recipe.cache_dir or str(output / "cache")
+    return absolute_paths(recipe.model_copy(update={"distil": distil, "score_test": True, "cache_dir": cache_dir}))
+
+
+def _stamps(bench: Bench, names: Sequence[str]) -> dict[str, str]:
+    """For each row, a digest of the settings and data that its result rests on."""
+    recipe = bench.recipe
+
+    @cache
+    def stage(name: str, with_text: bool = False) -> str:
+        try:
+            splits = bench.folds[0] if name == "timing" else stage_rows(recipe, [name], 0)[name]
+        except ValTimingError:  # the rows that need this stage will give the reason
+            return ""
+        columns = ("start", "end", "channel", "label", "emotion", "sentiment", *["text"] * with_text)
+        data = {split: [(file_stamp(r["audio"]), *map(r.get, columns)) for r in rows] for split, rows in splits.items()}
+        return key_of(recipe.stage(name).model_dump(exclude={"batch_seconds"}), data, recipe.seed, recipe.folds)
+
+    stamps = {}
+    for name in names:
+        experiment = EXPERIMENTS[name][0]
+        needs = bench.fused_recipe(experiment).needs("timing") if isinstance(experiment, Fused) else []
+        stamps[name] = key_of(stage("timing", isinstance(experiment, Text | Llm)), *map(stage, needs))
+    return stamps
+
+
+def _record(bench: Bench, name: str) -> Path:
+    """Written last: a row that has one is finished."""
+    return bench.output / "rows" / name / "result.json"
+
+
+def _earlier(bench: Bench, name: str, stamp: str | None) -> Outcome:
+    """A finished row's result. One from other settings stops the run, so that no table mixes two experiments."""
+    path = _record(bench, name)
+    if not path.exists():
+        return Outcome(reason="not selected")
+    record: dict[str, Any] = json.loads(path.read_bytes())
+    folder, advice = path.parent, "choose another output folder, or delete that one to run the row again"
+    if record["stamp"] != stamp:
+        raise ValTimingError(f"{folder} was run with other settings or data; {advice}")
+    named = bench.baselines.named(EXPERIMENTS[name][0])
+    if named and named not in (record["named"], record["details"]["model"]):
+        raise ValTimingError(f"{folder} was run with {record['details']['model']}, not {named}; {advice}")
+    return Outcome(replace(read_predictions(folder / "predictions.csv"), name=name), record["details"])
+
+
+def _attempt(bench: Bench, name: str, stamp: str) -> Outcome:
+    experiment, path = EXPERIMENTS[name][0], _record(bench, name)
+    try:
+        predictions, details = bench.run(name, experiment)
+    except ValTimingError as error:
+        logger.warning("%s is not run: %s", name, error)
+        return Outcome(reason=str(error))
+    write_predictions(path.with_name("predictions.csv"), predictions)
+    write_json(path, {"stamp": stamp, "named": bench.baselines.named(experiment), "details": details})
+    return Outcome(predictions, details)
+
+
+def _write_tables(bench: Bench, outcomes: dict[str, Outcome]) -> Results:
+    results = gather(outcomes, bench.recipe, bench.folds)
+    write_json(bench.output / "tables.json", results)
+    write_text(bench.output / "tables.md", as_markdown(results))
+    write_text(bench.output / "tables.tex", as_latex(results))
+    return results
