@@ -9,6 +9,7 @@ from tqdm import tqdm
 from valtiming.audio import SAMPLE_RATE, Samples, probe
 from valtiming.data_builders.drafting.replies import Utterance
 from valtiming.errors import ValTimingError
+from valtiming.quiet import quiet_transformers
 
 WINDOW = 30 * SAMPLE_RATE  # the most that Whisper hears at once
 TOKENS_PER_SECOND = 15  # faster than anyone speaks; it stops Whisper repeating itself on noise
@@ -46,6 +47,7 @@ class Transcriber:
         return utterances
 
     @cached_property
+    @quiet_transformers()
     def _whisper(self) -> tuple[Any, Any]:
         import torch
         import transformers
@@ -53,7 +55,6 @@ class Transcriber:
 
         if self._language and self._language.lower() not in {*LANGUAGES, *TO_LANGUAGE_CODE}:
             raise WhisperUnavailable(f"Whisper knows no language {self._language!r}; give a code such as ja or en")
-        transformers.logging.set_verbosity_error()
         try:
             processor = transformers.WhisperProcessor.from_pretrained(self._name)
             model = transformers.WhisperForConditionalGeneration.from_pretrained(self._name, dtype=torch.float32)
@@ -72,6 +73,7 @@ class Transcriber:
             return None
         return processor.tokenizer.convert_ids_to_tokens(model.detect_language(self._features(samples)).item())
 
+    @quiet_transformers()
     def _write(self, samples: Samples, language: str | None) -> str:
         processor, model = self._whisper
         multilingual = getattr(model.generation_config, "is_multilingual", False)
