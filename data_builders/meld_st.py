@@ -12,7 +12,7 @@ HUB_ID = "ku-nlp/MELD-ST"
 _AUDIO_FOLDERS = {"train": "train", "valid": "dev", "test": "test"}  # the tables say "valid" where the audio says "dev"
 _SEVERAL = re.compile(
     r"\s(?:and|&)\s|[/,]|^(?:all|both|everyone|everybody|others|the (?:rest|others|gang))$"
-    r"|^(?:the )?(?:guys|girls|kids|gang|crowd)$",
+    r"|^(?:the )?(?:guys|girls|kids|gang|crowd)$|\bfriends$",
     re.IGNORECASE,
 )
 

@@ -1,9 +1,11 @@
 """A transcript for a recording that has none: the detector's own utterances, each written down by Whisper."""
 
+import logging
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from valtiming.audio import SAMPLE_RATE, Samples, probe
@@ -13,6 +15,9 @@ from valtiming.quiet import quiet_transformers
 
 WINDOW = 30 * SAMPLE_RATE  # the most that Whisper hears at once
 TOKENS_PER_SECOND = 15  # faster than anyone speaks; it stops Whisper repeating itself on noise
+LANGUAGE_SAMPLE = 15  # a recording's language is judged from this many of its longest utterances
+
+logger = logging.getLogger(__name__)
 
 
 class WhisperUnavailable(ValTimingError):
@@ -37,13 +42,16 @@ class Transcriber:
         spans = [(segment.start or 0.0, segment.end or 0.0) for segment in segments]
         language = self._language
         if not language:  # a short reply says too little about its language
-            longest = max(range(len(spans)), key=lambda index: spans[index][1] - spans[index][0])
-            language = self._detect_language(next(read_segments(audio, [segments[longest]]))[1])
+            longest = sorted(range(len(spans)), key=lambda index: spans[index][0] - spans[index][1])[:LANGUAGE_SAMPLE]
+            heard = dict(read_segments(audio, [segments[index] for index in longest]))
+            language = self._detect_language(np.concatenate([heard[rank] for rank in sorted(heard)])[:WINDOW])
+            logger.info("%s: transcribing as %s; --language sets another", audio, (language or "en").strip("<|>"))
         utterances = []
         clips = read_segments(audio, segments)
         for index, samples in tqdm(clips, desc=audio.name, total=len(segments), unit="utterance", disable=None):
             text = " ".join(self._write(samples[at : at + WINDOW], language) for at in range(0, len(samples), WINDOW))
-            utterances.append(Utterance(audio, *spans[index], text, channel=segments[index].channel))
+            start, end = spans[index]
+            utterances.append(Utterance(audio, start, end, text, channel=segments[index].channel))
         return utterances
 
     @cached_property
