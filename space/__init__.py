@@ -1,0 +1,1 @@
+"""The web demo: `valtiming demo` locally, and app.py on the Hub."""

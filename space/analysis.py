@@ -1,0 +1,75 @@
+"""A visitor's recording, turned into all that the page needs. No audio is kept."""
+
+import filecmp
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from valtiming import formats
+from valtiming.audio import SAMPLE_RATE, Samples, read_blocks
+from valtiming.channels import route
+from valtiming.decision import Decision
+from valtiming.detector import Detector
+from valtiming.errors import ValTimingError
+from valtiming.export import EXAMPLE
+from valtiming.space.prosody import Prosody, measure
+from valtiming.space.settings import MAX_CHANNELS, Refusal, Settings
+from valtiming.utterances import in_blocks
+from valtiming.wav import wav_bytes
+
+
+@dataclass(frozen=True)
+class Analysis:
+    name: str
+    seconds: float
+    decisions: list[Decision]
+    lanes: dict[int, Prosody]  # by channel
+    took: float  # seconds, for reading and deciding
+    synthetic: bool
+
+
+def analyse(detector: Detector, settings: Settings, path: Path) -> Analysis:
+    if not path.exists():
+        raise Refusal("expired")
+    started, synthetic = time.perf_counter(), filecmp.cmp(path, EXAMPLE, shallow=False)
+    samples = _read(path, settings.max_minutes)
+    decisions = detector.detect(samples, SAMPLE_RATE, silence=settings.silence)
+    took = time.perf_counter() - started
+    routing = route(in_blocks(samples))
+    lanes = {
+        channel: measure(voice, [decision for decision in decisions if decision.channel == channel])
+        for channel, voice in zip(routing.channels, routing.voices(samples), strict=True)
+    }
+    return Analysis(path.name, samples.shape[1] / SAMPLE_RATE, decisions, lanes, took, synthetic)
+
+
+def as_file(analysis: Analysis, decisions: Sequence[Decision], format: str) -> dict[str, str]:
+    """The name and text of what `valtiming detect` would write."""
+    with tempfile.TemporaryDirectory() as folder:
+        # An ELAN file holds the recording's full path, and ours is no business of the visitor's.
+        recording = f"/{analysis.name}" if format == "eaf" else analysis.name
+        if format == "textgrid":  # which takes its length from the recording, by now deleted
+            recording = f"{folder}/silence.wav"
+            Path(recording).write_bytes(wav_bytes(np.zeros(round(analysis.seconds * SAMPLE_RATE), np.float32)))
+        text = formats.render(recording, decisions, format)
+    return {"name": Path(analysis.name).stem + formats.FORMATS[format], "text": text}
+
+
+def _read(path: Path, max_minutes: float) -> Samples:
+    """Stops at the limit: a header's length may be missing or wrong."""
+    blocks, length = [], 0
+    try:
+        for block in read_blocks(path):
+            blocks.append(block)
+            length += block.shape[1]
+            if length > max_minutes * 60 * SAMPLE_RATE or len(block) > MAX_CHANNELS:
+                break
+        else:
+            return np.concatenate(blocks, axis=1)
+    except ValTimingError as error:
+        raise Refusal("unreadable", name=path.name, cause=str(error).removeprefix(f"{path}: ")) from error
+    raise Refusal("too_long", name=path.name, minutes=max_minutes, channels=MAX_CHANNELS)

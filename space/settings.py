@@ -1,0 +1,35 @@
+"""What the operator chooses, and the limits that the page states."""
+
+from dataclasses import dataclass
+
+from valtiming.errors import ValTimingError
+from valtiming.vad import DEFAULT_SILENCE
+
+MAX_CHANNELS = 8
+MAX_STREAMS = 32
+KEEP_MINUTES = 2  # an upload is gone from the server within this
+
+
+@dataclass(frozen=True)
+class Settings:
+    threshold: float | None = None  # where the slider starts; by default, at the model's own
+    min_gap: float = 0.0
+    silence: float = DEFAULT_SILENCE
+    max_minutes: float = 5.0  # of a recording, and of one live stream
+
+    def __post_init__(self) -> None:
+        if not 0 < self.max_minutes <= 120:
+            raise ValTimingError(f"the limit must be above 0 and at most 120 minutes, not {self.max_minutes}")
+
+    @property
+    def max_megabytes(self) -> int:
+        """Room for 24-bit stereo WAV at 48 kHz."""
+        return max(round(20 * self.max_minutes), 1)
+
+
+class Refusal(ValTimingError):
+    """Something that a visitor is told in both languages: a key of words.yaml, and the values that it takes."""
+
+    def __init__(self, key: str, **values: object) -> None:
+        super().__init__(key)
+        self.key, self.values = key, values

@@ -1,0 +1,35 @@
+"""`valtiming demo`"""
+
+import argparse
+import logging
+from importlib.util import find_spec
+
+from valtiming.cli.options import add_detector_arguments, load_detector
+from valtiming.errors import ValTimingError
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--port", metavar="N", type=port, help="default: the first free one from 7860")
+    parser.add_argument("--host", default="127.0.0.1", help="any other address opens the page to other machines")
+    parser.add_argument("--max-minutes", metavar="M", type=float, default=5.0, help="the longest recording (5)")
+    add_detector_arguments(parser)
+
+
+def port(text: str) -> int:
+    if not 0 < int(text) < 2**16:
+        raise ValueError(text)
+    return int(text)
+
+
+def run(args: argparse.Namespace) -> None:
+    if find_spec("gradio") is None:
+        raise ValTimingError("the demo needs Gradio: in the checkout, run pip install '.[demo]'")
+    from valtiming.space.server import serve
+    from valtiming.space.settings import Settings
+
+    settings = Settings(args.threshold, args.min_gap, args.silence, args.max_minutes)
+    detector, _ = load_detector(args)
+    logger.info("Starting the demo. Ctrl+C stops it.")
+    serve(detector, settings, args.host, args.port, lambda address: print(address, flush=True))
