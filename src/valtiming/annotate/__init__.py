@@ -1,0 +1,1 @@
+"""`valtiming annotate`: a local page for labelling utterances by ear."""
