@@ -34,7 +34,7 @@ def write_card(folder: Path, recipe: "Recipe", metrics: Mapping[str, Mapping[str
         "library_name": "transformers",
         "pipeline_tag": "audio-classification",
         "tags": ["valtiming", "emotional-validation", "spoken-dialogue", "paralinguistics"],
-        "license": getattr(recipe, "license", None),
+        "license": recipe.license,
         "base_model": _base_models(recipe, last),
     }
     template = jinja2.Template(
@@ -57,7 +57,7 @@ def write_card(folder: Path, recipe: "Recipe", metrics: Mapping[str, Mapping[str
         scores={split: metrics[last][split] for split in ("validation", "test") if split in metrics[last]},
         seed=metrics[last]["seed"],
         license=metadata["license"],
-        notes=getattr(recipe, "card_notes", None),
+        notes=recipe.card_notes,
     )
     write_text(folder / CARD_FILE, text)
 
