@@ -4,7 +4,7 @@ import shutil
 import pytest
 from tiny_runs import altered, quick, unsplit
 
-from speech import DIALOGUE, LINES
+from speech import DIALOGUE, LINES, utterance, write
 from valtiming.cli import main
 from valtiming.data_builders import load_corpus
 from valtiming.data_builders.tables import write_table
@@ -73,6 +73,17 @@ def test_a_table_of_training_rows_is_refused(run, corpus_dir, table, evaluate, c
     part = altered(corpus_dir, table.with_name("part.csv"), lambda r: unsplit(r) if r["speaker"] in heard else None)
     assert main(["evaluate", "--model", str(run), "--data", str(part)]) == 1
     assert "none of its rows was in the test split" in capsys.readouterr().err
+
+
+def test_clips_of_one_name_and_length_are_told_apart(backbone_dir, tmp_path, evaluate):
+    rows = [{"file_name": f"{n}/take.wav", "label": n % 2} for n in range(20)]
+    for n, row in enumerate(rows):
+        write(tmp_path / "data" / row["file_name"], utterance(n)[n : n + 8000])
+    write_table(tmp_path / "data/metadata.csv", rows)
+    run = train(backbone_dir, tmp_path / "data", tmp_path / "run")
+    held_out = evaluate("--predictions", run / "timing/predictions-test.csv")["utterances"]
+    moved = (tmp_path / "data").rename(tmp_path / "moved")
+    assert evaluate("--model", run, "--data", moved)["utterances"] == held_out < 6
 
 
 def test_a_run_that_left_its_test_split_unscored(backbone_dir, table, seed, run, tmp_path, evaluate):

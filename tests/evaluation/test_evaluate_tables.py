@@ -54,6 +54,11 @@ def test_only_the_test_rows_of_a_table_with_splits_are_scored(tmp_path, evaluate
     assert [evaluate(path)["utterances"], evaluate(path, "--split", "all")["utterances"]] == [20, 60]
 
 
+def test_folds_are_pooled(tmp_path, evaluate):
+    folds = table(tmp_path / "0.csv", ROWS[:25]), table(tmp_path / "1.csv", ROWS[25:])
+    assert evaluate(*folds) == evaluate(table(tmp_path / "a.csv"))
+
+
 def test_compared_tables_are_paired_by_id(tmp_path, evaluate):
     summary = evaluate(table(tmp_path / "a.csv"), "--compare", table(tmp_path / "b.csv", ROWS[::-1]))
     assert summary["comparison"]["differences"]["roc_auc"] == {
@@ -90,6 +95,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path, evaluate):
         ([("x", "s", 2, 0.5)], [], "a.csv:2: unknown label '2'"),
         ([("x", "s", "", 0.5)], [], "a.csv:2: no label"),
         ([], [], "a.csv: no rows"),
+        (ROWS, ["b.csv"], "b.csv: pooled tables must name different utterances"),
         (ROWS[1:], ["--compare", "b.csv"], "needs the same utterances"),
         ([("x", *ROWS[0][1:]), *ROWS[1:]], ["--compare", "b.csv"], "a.csv:2: the other table does not have"),
         ([("u0", "s0", 0, 0.5), *ROWS[1:]], ["--compare", "b.csv"], "differ in their label"),

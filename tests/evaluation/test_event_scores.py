@@ -38,6 +38,7 @@ def test_each_label_takes_one_decision_within_half_a_second():
     scores = event_scores([match(ROWS, detector.decisions)], 0.5)
     assert scores["counts"] == {"tp": 2, "fp": 3, "fn": 2}
     assert [scores[key] for key in ("precision", "recall", "false_per_minute")] == pytest.approx([0.4, 0.5, 1.5])
+    assert not any(scores["intervals"].values())  # two minutes are too few to resample
 
 
 def test_the_threshold_rises_above_pauses_that_clips_never_show():

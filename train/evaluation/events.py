@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from valtiming.decision import Decision
 from valtiming.train.evaluation.calibration import Threshold, pick_threshold
+from valtiming.train.evaluation.intervals import at_least_wilson
 from valtiming.train.evaluation.metrics import Floats, count_scores
 from valtiming.train.evaluation.predictions import Row, bootstrap_over
 
@@ -91,6 +92,8 @@ def event_scores(tracks: Sequence[Track], threshold: float) -> dict[str, Any]:
     bootstrap = bootstrap_over([row for row, _ in minutes], "minutes")
     values, intervals = bootstrap.estimate(scores)
     tp, fp, fn, length = counts.sum(axis=0).tolist()
+    for name, mistakes in (("precision", fp), ("recall", fn)):
+        intervals[name] = at_least_wilson(intervals[name], int(tp), int(tp + mistakes))
     return {
         **values,
         "intervals": intervals,

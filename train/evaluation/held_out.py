@@ -8,6 +8,7 @@ from typing import Any
 
 from valtiming.data_builders.corpus import LAYOUTS
 from valtiming.data_builders.splitting import TooFewGroups, assign_splits
+from valtiming.data_builders.values import fold
 from valtiming.errors import ValTimingError
 from valtiming.train.corpora import Splits, load_splits
 from valtiming.train.evaluation.predictions import Row
@@ -46,8 +47,8 @@ class Run:
         from valtiming.train.recipe import load_recipe
 
         recipe = load_recipe(self.folder / "recipe.yaml")
-        fold = int(self.folder.name.removeprefix("fold-")) if recipe.folds else None
-        return plan(recipe, RunFolder(self.folder, recipe), [self.stage], fold)[0].rows
+        number = int(self.folder.name.removeprefix("fold-")) if recipe.folds else None
+        return plan(recipe, RunFolder(self.folder, recipe), [self.stage], number)[0].rows
 
 
 @dataclass
@@ -108,14 +109,14 @@ def select_rows(data: Data, split: str, runs: Sequence[Run | None]) -> Selection
 
 def _trained_on(run: Run, rows: Sequence[Row]) -> bool:
     """Whether any row is in the run's corpus. Once that corpus is gone, only its validation rows can tell."""
-    present = set(map(_identity, rows))
-    if present & set(map(_identity, run.held_out("validation"))):
+    present = _marks(rows)
+    if present & _marks(run.held_out("validation")):
         return True
     try:
         corpus = _as_given(run.data)
     except ValTimingError:
         return False
-    return any(_identity(row) in present for part in corpus.values() for row in part)
+    return any(present & _marks(part) for part in corpus.values())
 
 
 def _as_given(data: Data) -> Splits:
@@ -128,15 +129,19 @@ def _in_split(run: Run, rows: Sequence[Row], split: str) -> list[bool]:
         held = zip(_in_split(run, rows, "validation"), _in_split(run, rows, "test"), strict=True)
         return [not any(places) for places in held]
     held_out = run.held_out(split)
-    known = set(map(_identity, held_out))
+    known = _marks(held_out)
     # Where speakers were kept apart, a held-out speaker's further rows are held out too.
     speakers = {row["speaker"] for row in held_out} - {None} if run.data.split_by in ("group", "speaker") else set()
-    return [_identity(row) in known or row["speaker"] in speakers for row in rows]
+    return [bool(known & _marks([row])) or row["speaker"] in speakers for row in rows]
 
 
-def _identity(row: Row) -> tuple[Any, ...]:
-    """What a row keeps when its corpus moves to another folder."""
-    return PurePath(row["audio"]).name, row["channel"], row["start"], round(row["seconds"], 3), row["speaker"]
+def _marks(rows: Sequence[Row]) -> set[tuple[Any, ...]]:
+    """A row is known by its path, or by what it keeps when its corpus moves to another folder."""
+    return {
+        (place, row["channel"], row["start"], round(row["seconds"], 3))
+        for row in rows
+        for place in (row["audio"], (PurePath(row["audio"]).name, fold(row["group"])))
+    }
 
 
 def _split_anew(data: Data, rows: Sequence[Row], where: str) -> list[str]:

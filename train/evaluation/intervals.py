@@ -34,7 +34,7 @@ class Bootstrap:
         self.count = int(self._cluster.max()) + 1
 
     def estimate(self, statistic: Statistic) -> tuple[dict[str, float | None], dict[str, Interval | None]]:
-        """Each value on the rows as they are, and its interval.
+        """Each value on the rows as they are, and its interval; None with too few units to resample.
 
         Plain percentiles are too narrow for a few speakers, so they are moved outward to match Student's t.
         """
@@ -42,7 +42,7 @@ class Bootstrap:
         tail = ndtr(-self._reach())
         intervals: dict[str, Interval | None] = dict.fromkeys(values)
         for name, value in values.items():
-            if value is not None and self.count > 1:
+            if value is not None and self.count >= MIN_CLUSTERS:
                 low, high = np.quantile(draws[name], [tail, 1 - tail])
                 intervals[name] = (min(float(low), value), max(float(high), value))
         return values, intervals
@@ -57,7 +57,7 @@ class Bootstrap:
         values, draws = self._run(differences)
         tests: dict[str, dict[str, object] | None] = dict.fromkeys(values)
         for name, value in values.items():
-            if value is not None and self.count > 1:
+            if value is not None and self.count >= MIN_CLUSTERS:
                 spread = max(float(draws[name].std()), 1e-12)
                 t = abs(value) / (spread * np.sqrt(self.count / (self.count - 1)))
                 tests[name] = {

@@ -3,6 +3,7 @@
 import io
 from base64 import b64encode
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,13 +15,13 @@ from valtiming.train.evaluation.predictions import Predictions
 
 # The page draws the legend, so that names in any script are set in the reader's fonts.
 COLOURS = ("#1f63b5", "#c2570c")
-_GUIDE = {"color": "#7a828c", "linestyle": "--", "linewidth": 1}
+_GUIDE: dict[str, Any] = {"color": "#7a828c", "linestyle": "--", "linewidth": 1}
 
 
 def precision_recall(systems: Sequence[Predictions]) -> str:
     """Each curve, a dot at its threshold, and the precision of guessing."""
     axes = _axes("Recall", "Precision")
-    axes.axhline(systems[0].labels.mean(), **_GUIDE)  # type: ignore[arg-type]
+    axes.axhline(systems[0].labels.mean(), **_GUIDE)
     for system, colour in zip(systems, COLOURS, strict=False):
         if not system.labels.any():
             continue

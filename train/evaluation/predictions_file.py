@@ -11,9 +11,10 @@ import numpy as np
 from valtiming.data_builders import values
 from valtiming.data_builders.tables import FilePath, read_table, write_table
 from valtiming.errors import ValTimingError
-from valtiming.train.evaluation.predictions import Predictions, Row
+from valtiming.train.evaluation.predictions import Predictions, Row, pooled
 
 _DETAILS = ("start", "end", "seconds", "channel", "speaker", "group", "label")
+_PLACE = ("audio", "channel", "start", "end")
 _ANSWERS = ("probability", "threshold", "validate")
 _READ = ("file_name", "id", "pair", "split", "probability", "threshold", *_DETAILS)
 
@@ -66,6 +67,21 @@ def read_predictions(path: FilePath, encoding: str = "utf-8", split: str = "all"
     return Predictions(str(path), rows, np.array([row["probability"] for row in rows]), thresholds)
 
 
+def read_folds(paths: Sequence[FilePath], encoding: str = "utf-8", split: str = "all") -> Predictions:
+    """One table, or several pooled. Each utterance may stand in only one of them."""
+    parts = [read_predictions(path, encoding, split) for path in paths]
+    seen: set[tuple[Any, ...]] = set()
+    for part in parts:
+        keys = {tuple(row[name] for name in ("id", *_PLACE)) for row in part.rows}
+        if seen & keys:
+            raise ValTimingError(
+                f"{part.name}: pooled tables must name different utterances, by file_name or id. "
+                "For two systems' answers on the same ones, use --compare"
+            )
+        seen |= keys
+    return pooled(parts[0].name + f" and {len(parts) - 1} more" * (len(parts) > 1), parts)
+
+
 def aligned(first: Predictions, second: Predictions) -> Predictions:
     """`second` in the order of `first`: by id, or by file and time, where both name their rows; else as it stands."""
     if len(first.rows) != len(second.rows):
@@ -86,7 +102,7 @@ def aligned(first: Predictions, second: Predictions) -> Predictions:
 
 
 def _order(first: Sequence[Row], second: Sequence[Row]) -> list[int]:
-    for names in (("id",), ("audio", "channel", "start", "end")):
+    for names in (("id",), _PLACE):
         wanted = [tuple(row[name] for name in names) for row in first]
         places = {tuple(row[name] for name in names): index for index, row in enumerate(second)}
         if len(places) == len(set(wanted)) == len(first):  # each side tells its rows apart

@@ -43,6 +43,6 @@ def evaluate_detectors(
     if not summary["events"]:
         summary["notes"].append(
             "No whole recording is held out, so these are scores on cut utterances. "
-            "In use, a detector decides at every pause, and validates falsely more often."
+            "In use, a detector decides at every pause, and has more chances to validate falsely."
         )
     return summary, systems

@@ -18,7 +18,7 @@ def summarise(predictions: Predictions, training_rows: Sequence[Row] = ()) -> Su
     """The scores, beside the trivial baselines and speaker by speaker. `training_rows` fit the duration baseline."""
     bootstrap = bootstrap_over(predictions.rows)
     statistics = trivial_baselines(predictions.rows, training_rows)
-    baselines = {}
+    baselines: dict[str, Summary] = {}
     for name, statistic in statistics.items():
         values, intervals = bootstrap.estimate(statistic)
         baselines[name] = {**values, "intervals": intervals}

@@ -9,6 +9,7 @@ from valtiming.train.evaluation.summary import Summary
 
 EVENT_TITLES = {"precision": "Precision", "recall": "Recall", "f1": "F1", "false_per_minute": "False a minute"}
 NO_VALUE = "n/a"
+_NAME_WIDTH = 16
 
 
 class Cell(NamedTuple):
@@ -28,7 +29,7 @@ def score_tables(summary: Summary) -> Iterator[Table]:
     named += [(trivial.TITLES[name], scores) for name, scores in summary["baselines"].items()]
     columns = list(metrics.TITLES.values())
     yield Table(
-        f"Scores in %, with 95% intervals from resampling {_resampled(summary)}",
+        f"In %, {_resampled(summary)}",
         columns,
         [(name, [_cell(scores, key) for key in metrics.TITLES]) for name, scores in named],
     )
@@ -45,7 +46,7 @@ def score_tables(summary: Summary) -> Iterator[Table]:
     if events := summary.get("events"):
         yield Table(
             f"Whole recordings ({events['recordings']}, {events['minutes']:.1f} labelled minutes): validations within "
-            f"{events['tolerance']} s of a label, in %; intervals from resampling {_resampled(events)}",
+            f"{events['tolerance']} s of a label, in %, {_resampled(events)}",
             list(EVENT_TITLES.values()),
             [(system["name"], [_cell(system["events"], key) for key in EVENT_TITLES]) for system in systems],
         )
@@ -75,7 +76,8 @@ def percent(value: float | None, digits: int = 1) -> str:
 
 
 def percent_range(interval: Interval | None) -> str:
-    return f"{100 * interval[0]:.0f}-{100 * interval[1]:.0f}" if interval else ""
+    """Empty for a score that no resample moves."""
+    return f"{100 * interval[0]:.0f}-{100 * interval[1]:.0f}" if interval and interval[1] - interval[0] > 1e-9 else ""
 
 
 def as_text(summary: Summary) -> str:
@@ -84,14 +86,16 @@ def as_text(summary: Summary) -> str:
 
 
 def _text_table(table: Table) -> str:
-    """Names can be long, and of any script, so they come last, where they cannot push a column aside."""
-    lines = [(table.columns, "")]
+    lines = [("", table.columns)]
     for name, cells in table.rows:
-        lines.append(([cell.value for cell in cells], name))
+        if len(name) > _NAME_WIDTH or not name.isascii():  # beside its cells, it would push them out of line
+            lines.append((name, []))
+            name = ""
+        lines.append((name, [cell.value for cell in cells]))
         if any(cell.interval for cell in cells):
-            lines.append(([f"[{cell.interval}]" if cell.interval else "" for cell in cells], ""))
-    width = max(len(text) for texts, _ in lines for text in texts) + 1
-    body = ["".join(text.rjust(width) for text in texts) + f"   {name}" for texts, name in lines]
+            lines.append(("", [f"[{cell.interval}]" if cell.interval else "" for cell in cells]))
+    width = max(len(text) for _, texts in lines for text in texts) + 1
+    body = [name.ljust(_NAME_WIDTH) + "".join(text.rjust(width) for text in texts) for name, texts in lines]
     return "\n".join([table.caption, *map(str.rstrip, body)])
 
 
@@ -123,4 +127,7 @@ def p_value(value: float) -> str:
 
 
 def _resampled(scores: Summary) -> str:
-    return f"{scores['resampled']['count']:,} {scores['resampled']['unit']}"
+    count, unit = scores["resampled"]["count"], scores["resampled"]["unit"]
+    if count < MIN_CLUSTERS:
+        return f"with too few {unit} for intervals"
+    return f"with 95% intervals from resampling {count:,} {unit}"

@@ -21,8 +21,12 @@ _MODEL_OPTIONS = ("data", "corpus", "label_column", "with_audio", "threads", "de
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     what = parser.add_mutually_exclusive_group()
     what.add_argument("--model", metavar="M", help="a model folder, training run or Hub id (default: the starter)")
-    what.add_argument("--predictions", metavar="CSV", help="a table of label, probability and optionally speaker")
-    parser.add_argument("--compare", metavar="OTHER", help="a second model, or a second table, for a paired test")
+    what.add_argument(
+        "--predictions", nargs="+", metavar="CSV", help="label, probability and optionally speaker; folds are pooled"
+    )
+    parser.add_argument(
+        "--compare", nargs="+", default=[], metavar="OTHER", help="a second model, or its tables, for a paired test"
+    )
     parser.add_argument("--threshold", type=_fraction, metavar="P", help="in place of the model's or the table's own")
 
     data = parser.add_argument_group("data (by default, read as the model's training run read its own)")
@@ -50,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
 
     _check_options(args)
     summary, systems = _from_tables(args) if args.predictions else _from_models(args)
-    print(json.dumps(summary, indent=2, ensure_ascii=False) if args.json else as_text(summary))
+    print(json.dumps(summary, indent=2) if args.json else as_text(summary))
     if args.save_predictions:
         write_predictions(args.save_predictions, systems[0])
     if args.report:
@@ -60,11 +64,11 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _from_tables(args: argparse.Namespace) -> "Result":
-    from valtiming.train.evaluation.predictions_file import aligned, read_predictions
+    from valtiming.train.evaluation.predictions_file import aligned, read_folds
     from valtiming.train.evaluation.summary import compare, summarise
 
-    paths = filter(None, (args.predictions, args.compare))
-    systems = [read_predictions(path, args.encoding or "utf-8", args.split) for path in paths]
+    tables = filter(None, (args.predictions, args.compare))
+    systems = [read_folds(paths, args.encoding or "utf-8", args.split) for paths in tables]
     if args.threshold is not None:
         systems = [replace(system, threshold=args.threshold) for system in systems]
     if not args.compare:
@@ -80,7 +84,7 @@ def _from_models(args: argparse.Namespace) -> "Result":
     from valtiming.train.evaluation.scoring import evaluate_detectors
     from valtiming.train.settings import Data
 
-    models = [args.model, *filter(None, [args.compare])]
+    models = [args.model, *args.compare]
     folders = [store.find_model(model) for model in models if model is not None]  # the starter heard nobody's data
     for folder in folders:
         store.read_config(folder)
@@ -102,6 +106,8 @@ def _check_options(args: argparse.Namespace) -> None:
     for name in _MODEL_OPTIONS:
         if args.predictions and getattr(args, name):
             raise ValTimingError(f"--{name.replace('_', '-')} goes with --model, not with --predictions")
+    if len(args.compare) > 1 and not args.predictions:
+        raise ValTimingError("--compare takes one model")
     if args.with_audio and not args.report:
         raise ValTimingError("--with-audio needs --report")
     if args.report and (args.report.suffix.lower() not in (".html", ".htm") or args.report.is_dir()):
@@ -109,7 +115,7 @@ def _check_options(args: argparse.Namespace) -> None:
     if target := args.save_predictions:
         if target.suffix.lower() not in TABLE_SUFFIXES:
             raise ValTimingError(f"{target}: the name of a table must end in {', '.join(TABLE_SUFFIXES)}")
-        inputs = [Path(name).resolve() for name in (args.predictions, args.compare, *(args.data or ())) if name]
+        inputs = [Path(name).resolve() for name in (*(args.predictions or args.data or ()), *args.compare)]
         if target.resolve() in inputs or (target.exists() and not holds_predictions(target)):
             raise ValTimingError(
                 f"{target} is an input, or holds something other than predictions; choose another name"
