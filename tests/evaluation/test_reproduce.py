@@ -1,3 +1,4 @@
+import gc
 import json
 
 import pytest
@@ -14,6 +15,14 @@ from valtiming.train.recipe import load_recipe
 from valtiming.train.reproduce.rows import EXPERIMENTS, TABLES, select
 
 TEXTS = ("it is tuesday", "i feel awful")  # by label
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cheap_collections():
+    """Training collects garbage after each stage, which would otherwise walk every imported module."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="module")

@@ -18,6 +18,7 @@ _TEX = {
 
 
 class _Table(NamedTuple):
+    number: str
     title: str
     lines: list[list[str]]
     notes: list[str]
@@ -27,7 +28,10 @@ def as_markdown(results: Results) -> str:
     blocks = [_markdown(_preamble(results))]
     for table in _tables(results):
         lines = [_HEADER, ["---"] * 2 + ["--:"] * (len(_HEADER) - 2), *table.lines]
-        blocks += [f"### {table.title}", "\n".join(f"| {' | '.join(map(_markdown, line))} |" for line in lines)]
+        blocks += [
+            f"### Table {table.number}: {table.title}",
+            "\n".join(f"| {' | '.join(map(_markdown, line))} |" for line in lines),
+        ]
         blocks.append("\n".join(f"- {_markdown(note)}" for note in table.notes))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -36,9 +40,10 @@ def as_latex(results: Results) -> str:
     blocks = [r"% Needs \usepackage{booktabs,graphicx}."]
     for table in _tables(results):
         header, *lines = (" & ".join(map(_latex, line)) + r" \\" for line in [_HEADER, *table.lines])
+        caption = f"{table.title} (the paper's Table {table.number}). {_preamble(results)}"
         block = [
             r"\begin{table*}",
-            rf"\caption{{{_latex(f'{table.title}. {_preamble(results)}')}}}",
+            rf"\caption{{{_latex(caption)}}}",
             rf"\resizebox{{\linewidth}}{{!}}{{\begin{{tabular}}{{ll{'r' * (len(_HEADER) - 2)}}}",
             *(r"\toprule", header, r"\midrule", *lines, r"\bottomrule"),
             r"\end{tabular}}",
@@ -56,7 +61,7 @@ def _preamble(results: Results) -> str:
     same_task = data["corpus"] == "tesc" and data["label_column"] == "label"
     return (
         f"Scores in % on {data['utterances']:,} test utterances{pooled} ({voices}; {data['validate_labels']:,} marked "
-        f"in the column '{data['label_column']}'), seed {data['seed']}. Parentheses hold 95% intervals from resampling "
+        f"in the column {data['label_column']}), seed {data['seed']}. Parentheses hold 95% intervals from resampling "
         f"{data['resampled']['count']:,} {data['resampled']['unit']}; p is the paired test of M-F1 against the "
         "proposed row. The paper's figures are for its own models and its own split of TESC"
         f"{'' if same_task else ', so they cannot be compared with these'}."
@@ -68,7 +73,7 @@ def _tables(results: Results) -> Iterator[_Table]:
         lines = [_line(row["label"], row) for row in table["rows"]]
         if number == "2":
             lines += [_line(trivial.TITLES[name], {"scores": scores}) for name, scores in results["baselines"].items()]
-        yield _Table(f"Table {number}: {table['title']}", lines, list(_notes(table["rows"])))
+        yield _Table(number, table["title"], lines, list(_notes(table["rows"])))
 
 
 def _line(label: str, row: dict[str, Any]) -> list[str]:

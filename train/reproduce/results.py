@@ -25,7 +25,7 @@ class Outcome:
 
     @cached_property
     def scores(self) -> Summary | None:
-        return self.predictions and scores_with_intervals(self.predictions)
+        return scores_with_intervals(self.predictions) if self.predictions else None
 
 
 def gather(outcomes: Mapping[str, Outcome], recipe: Recipe, folds: Sequence[Splits]) -> Results:
