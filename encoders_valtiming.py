@@ -112,6 +112,10 @@ class Encoder(nn.Module):
             sums[-1:] = [frame_sums(values, mask)]
         return Frames(values, mask, tuple(sums), depth)
 
+    def sums(self, frames: Frames) -> Tensor:
+        """Go on to the end, and give the pooled layers' `frame_sums`: (batch, layers, 3, width)."""
+        return torch.stack(self.advance(frames).sums, dim=1)
+
     def _embed(self, features: Tensor, mask: Tensor, masking: Masking | None) -> tuple[Tensor, Tensor]:
         raise NotImplementedError
 

@@ -25,24 +25,41 @@ class ValTimingOutput(ModelOutput):
 
 
 class Pooling(nn.Module):
-    """The mean over unpadded frames (Eq. 1); optionally with the deviation, and mixed over layers."""
+    """The mean over unpadded frames (Eq. 1); optionally with the deviation, standardised, and mixed over layers."""
+
+    center: Tensor
+    scale: Tensor
 
     def __init__(self, encoder: Encoder, kind: str) -> None:
         super().__init__()
         self.with_deviation = {"mean": False, "mean_std": True}[kind]
         self.width = encoder.width * (1 + self.with_deviation)
-        self.layer_weights = nn.Parameter(torch.zeros(len(encoder.layers))) if encoder.layer_mix else None
+        layers = len(encoder.layers) if encoder.layer_mix else 1
+        self.layer_weights = nn.Parameter(torch.zeros(layers)) if encoder.layer_mix else None
+        self.register_buffer("center", torch.zeros(layers, self.width))
+        self.register_buffer("scale", torch.ones(layers, self.width))
 
     def forward(self, sums: Tensor) -> Tensor:
         """(batch, layers, 3, width) `frame_sums` -> (batch, self.width)"""
-        count, total, squares = sums.unbind(2)
-        pooled = total / count
-        if self.with_deviation:
-            variance = (squares / count - pooled.square()).clamp(min=0)
-            pooled = torch.cat([pooled, (variance + 1e-4).sqrt()], dim=-1)
+        pooled = (self._moments(sums) - self.center) / self.scale
         if self.layer_weights is None:
-            return pooled[:, -1]
+            return pooled[:, 0]
         return (self.layer_weights.softmax(0)[:, None] * pooled).sum(1)
+
+    def standardize(self, sums: Tensor) -> None:
+        """Give these clips' pooled features zero mean and about unit variance.
+
+        Pooled features differ little between clips beside what all clips share, which makes a new head slow to learn.
+        """
+        deviation, self.center = torch.std_mean(self._moments(sums), dim=0, correction=0)
+        self.scale = deviation + 0.1 * deviation.mean(-1, keepdim=True) + 1e-4
+
+    def _moments(self, sums: Tensor) -> Tensor:
+        count, total, squares = sums.unbind(2)
+        mean = total / count
+        if not self.with_deviation:
+            return mean
+        return torch.cat([mean, ((squares / count - mean.square()).clamp(min=0) + 1e-4).sqrt()], dim=-1)
 
 
 class Branch(nn.Module):
@@ -56,7 +73,7 @@ class Branch(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
 
     def forward(self, frames: Frames) -> Tensor:
-        return self.project(torch.stack(self.encoder.advance(frames).sums, dim=1))
+        return self.project(self.encoder.sums(frames))
 
     def project(self, sums: Tensor) -> Tensor:
         return self.dropout(F.gelu(self.projection(self.pooling(sums).to(self.projection.weight.dtype))))
@@ -199,8 +216,11 @@ class ValTimingModel(PreTrainedModel):
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
         super()._init_weights(module)
-        if isinstance(module, Pooling) and module.layer_weights is not None:
-            init.zeros_(module.layer_weights)
+        if isinstance(module, Pooling):
+            init.zeros_(module.center)
+            init.ones_(module.scale)
+            if module.layer_weights is not None:
+                init.zeros_(module.layer_weights)
 
 
 ValTimingModel.register_for_auto_class("AutoModel")

@@ -46,7 +46,7 @@ def training_arguments(stage: Stage, folder: Path, seed: int, metrics: tuple[str
     chosen = {
         "eval_strategy": "epoch",
         "metric_for_best_model": metrics[0],
-        "save_total_limit": 1,  # the latest; the best is kept as well
+        "save_total_limit": 2,  # the best and the latest
         "optim": "adamw_torch_fused",
         "logging_steps": 10,
         "report_to": "none",

@@ -65,7 +65,7 @@ def mask_embedding(source: str | Path, settings: EncoderSettings, width: int) ->
 def save_encoder(encoder: Encoder, folder: Path) -> None:
     """As a plain transformers model, which any recipe can name as a backbone."""
     with quiet_transformers():
-        encoder.model.save_pretrained(folder)
+        encoder.model.save_pretrained(folder, save_original_format=False)  # else Whisper's key mapping is undone
     Wav2Vec2FeatureExtractor(do_normalize=encoder.normalize, return_attention_mask=True).save_pretrained(folder)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from valtiming.data_builders import load_corpus
 from valtiming.data_builders.splitting import assign_folds
+from valtiming.data_builders.values import fold as fold_name
 from valtiming.errors import ValTimingError
 from valtiming.train.clips import Row
 from valtiming.train.settings import Data, DistilStage, Recipe
@@ -96,7 +97,7 @@ def absolute_paths(recipe: Recipe) -> Recipe:
 
 
 def _marks(row: Row) -> list[Any]:
-    speaker = [("speaker", row["speaker"])] if row["speaker"] else []
+    speaker = [("speaker", fold_name(row["speaker"]))] if row["speaker"] else []
     return [*speaker, row["audio"], (row["audio"], row["channel"], row["start"], row["end"])]
 
 

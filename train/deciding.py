@@ -50,6 +50,7 @@ class DecidingTrainer(StageTrainer):
 
     def __init__(self, job: Job, model: ValTimingModel) -> None:
         settings = job.settings
+        self._not_validation = [*job.rows["train"], *job.rows.get("test", [])]
         if settings.balance == "downsample":
             kept = downsample(job.rows["train"], job.args.seed, getattr(settings, "downsample_to", None))
             job = replace(job, rows={**job.rows, "train": kept})
@@ -70,6 +71,8 @@ class DecidingTrainer(StageTrainer):
             }
         )
         super().__init__(job, TimingTask(model), hearing)
+        if settings.encoder.standardize and not getattr(settings, "init_from", None):
+            self.standardize([branch.pooling for branch in model.branches.values()])
 
     def targets(self, examples: Sequence[Example], rng: np.random.Generator | None) -> list[Target]:
         labels = [example.row["label"] for example in examples]
@@ -102,9 +105,9 @@ class DecidingTrainer(StageTrainer):
             config.threshold = settings.threshold
             return
         detector = Detector(TorchBackend(self.model.detector), config.to_dict(), self.job.name)
-        threshold = pick_event_threshold(detector, rows, settings.target_precision) or pick_threshold(
-            labels, expit(config.calibration_scale * margins + config.calibration_bias), settings.target_precision
-        )
+        probabilities = expit(config.calibration_scale * margins + config.calibration_bias)
+        on_events = pick_event_threshold(detector, rows, settings.target_precision, others=self._not_validation)
+        threshold = on_events or pick_threshold(labels, probabilities, settings.target_precision)
         config.threshold = float(threshold.value)
         if not threshold.reached:
             logger.warning(

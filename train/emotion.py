@@ -35,7 +35,7 @@ class EmotionTask(Task):
     def loss(  # type: ignore[override]
         self, frames: list[Frames], emotion: Tensor, emotion_weight: Tensor, sentiment: Tensor, sentiment_weight: Tensor
     ) -> tuple[Tensor, Tensor]:
-        pooled = self.dropout(self.pooling(torch.stack(self.encoder.advance(frames[0]).sums, dim=1)))  # Eq. 1
+        pooled = self.dropout(self.pooling(self.encoder.sums(frames[0])))  # Eq. 1
         emotion_logits = self.emotion_head(pooled)  # Eq. 2
         sentiment_logits = self.sentiment_head(pooled)  # Eq. 3
         emotion_loss = (emotion_weight * F.cross_entropy(emotion_logits, emotion, reduction="none")).sum()  # Eq. 4
@@ -55,6 +55,8 @@ class EmotionTrainer(StageTrainer):
         self._weights = class_weights([row["emotion"] for row in job.rows["train"]], len(EMOTIONS))
         task = EmotionTask(encoder, settings.encoder.pooling, settings.dropout)
         super().__init__(job, task, hearing_of(encoder, settings.clips))
+        if settings.encoder.standardize:
+            self.standardize([task.pooling])
 
     def targets(self, examples: Sequence[Example], rng: np.random.Generator | None) -> list[Target]:
         # Each clip is weighted and a plain mean taken: a weighted mean would cancel the weights in a small batch.

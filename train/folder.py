@@ -55,6 +55,9 @@ class RunFolder:
         path = self.path / name / "metrics.json"
         return json.loads(path.read_bytes()) if path.exists() else None
 
+    def all_metrics(self) -> dict[str, Any]:
+        return {name: metrics for name in STAGES if (metrics := self.metrics(name))}
+
     def check(self, name: str, identity: dict[str, Any]) -> None:
         """Refuse to go on from work that was done with other settings or data."""
         if self._has_work(name):

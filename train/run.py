@@ -14,6 +14,7 @@ import torch
 from accelerate import PartialState
 from transformers import set_seed
 
+from valtiming.card import write_card
 from valtiming.data_builders.tables import write_table
 from valtiming.errors import ValTimingError
 from valtiming.files import replacing, write_json
@@ -75,7 +76,7 @@ def _run(recipe: Recipe, folder: RunFolder, steps: list[Step], cache: Cache) -> 
         else:
             _train(recipe, folder, step, cache)
             gc.collect()
-    return {name: metrics for name in STAGES if (metrics := folder.metrics(name))}
+    return folder.all_metrics()
 
 
 def _train(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> None:
@@ -85,7 +86,7 @@ def _train(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> None:
     with args.main_process_first(local=False):
         if args.should_save:
             folder.begin(name, step.identity)
-    rows = {split: part for split, part in step.rows.items() if recipe.score_test or split != "test"}
+    rows = step.rows
     logger.info("%s: %s", name, ", ".join(f"{len(part)} {split}" for split, part in rows.items()))
     inputs = {need: folder.result(need) for need in recipe.needs(name)}
     set_seed(recipe.seed)
@@ -93,7 +94,8 @@ def _train(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> None:
         Job(name, recipe.stage(name), rows, path, args, cache, inputs, recipe.timing.encoder.frozen_layers)
     )
     trainer.fit()
-    scores = {split: _score(trainer, split) for split in ("validation", "test") if split in rows}
+    scored = ["validation", "test"] if recipe.score_test and "test" in rows else ["validation"]
+    scores = {split: _score(trainer, split) for split in scored}
     if args.should_save:
         result = folder.result(name)
         with replacing(result) as scratch:
@@ -115,6 +117,8 @@ def _train(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> None:
             "bf16": args.bf16,
             "versions": versions(),
         }
+        if name in STAGES[2:]:
+            write_card(result, recipe, {**folder.all_metrics(), name: metrics})
         write_json(path / "metrics.json", metrics)
         if recipe.score_test:  # otherwise the checkpoints are kept, to score the test split from later
             shutil.rmtree(args.output_dir)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from valtiming.data_builders.schema import SplitBy
 from valtiming.utterances import MAX_WINDOW_SECONDS
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -24,7 +25,7 @@ class Data(Settings):
     label_column: str = "label"
     encoding: str = "utf-8"
     ratios: list[float] | None = None
-    split_by: Literal["group", "utterance"] = "group"
+    split_by: SplitBy = "group"
     seed: int = 42  # of the split, which stays the same when the training seed changes
     limit: Count | None = None  # the most rows taken from each split
 
@@ -36,6 +37,7 @@ class EncoderSettings(Settings):
     frozen_layers: int = Field(0, ge=0)
     pooling: Literal["mean", "mean_std"] = "mean"
     layer_mix: bool = False
+    standardize: bool = False
     block_seconds: float = Field(1.0, ge=0.1, le=30)  # Whisper only
     dropout: Share | None = None  # inside the encoder; by default the backbone's own
 
@@ -126,6 +128,9 @@ class TimingStage(DecidingStage):
 
     @model_validator(mode="after")
     def _fusable(self) -> Self:
+        for name, branch in self.used_branches.items():
+            if name not in STAGES[:2] and not branch.source and not self.init_from:
+                raise ValueError(f"the branch {name} is named after no stage, so it needs a source")
         count = len(self.used_branches)
         if count == 0 or (self.fusion == "gated" and count != 2):
             raise ValueError(f"{self.fusion} fusion cannot take {count} branch(es)")
@@ -136,6 +141,18 @@ class TimingStage(DecidingStage):
 
 class DistilStage(DecidingStage):
     enabled: bool = False
+    encoder: EncoderSettings = EncoderSettings(
+        backbone="openai/whisper-tiny", layers=2, pooling="mean_std", layer_mix=True, standardize=True
+    )
+    clips: Clips = Clips(window_seconds=6)
+    head_learning_rate: Positive | None = 5e-4
+    trainer: dict[str, Any] = {
+        "learning_rate": 5e-5,
+        "num_train_epochs": 10,
+        "warmup_steps": 0.1,
+        "weight_decay": 0.01,
+        "metric_for_best_model": "roc_auc",
+    }
     teacher: str | None = None  # by default, this run's timing stage
     soft_weight: Share = 0.5
     temperature: Positive = 2.0
@@ -150,6 +167,8 @@ class Recipe(Settings):
     folds: Annotated[int, Field(ge=3)] | None = None
     score_test: bool = True
     cache_dir: str | None = None
+    license: str | None = None  # for the model card: a Hub licence id
+    card_notes: str | None = None  # for the model card: Markdown on the data's authors and the model's limits
     emotion: EmotionStage = EmotionStage()
     paralinguistic: ParalinguisticStage = ParalinguisticStage()
     timing: TimingStage = TimingStage()

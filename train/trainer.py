@@ -22,6 +22,7 @@ from transformers import PrinterCallback, ProgressCallback, Trainer
 from valtiming.audio import SAMPLE_RATE
 from valtiming.encoders_valtiming import Encoder, Frames
 from valtiming.errors import ValTimingError
+from valtiming.modeling_valtiming import Pooling
 from valtiming.train import checkpoints
 from valtiming.train.arguments import batch_size
 from valtiming.train.augment import augment
@@ -36,6 +37,7 @@ from valtiming.utterances import Hearing
 logger = logging.getLogger(__name__)
 
 Target = dict[str, Any]
+_STANDARDIZE_CLIPS = 200
 
 
 @dataclass
@@ -77,7 +79,8 @@ class Task(nn.Module):
 
     def activation_checkpointing_enable(self, *args: Any, **kwargs: Any) -> None:
         for encoder in self.encoders:
-            encoder.model.gradient_checkpointing_enable({"use_reentrant": False})
+            enable = getattr(encoder.model, "activation_checkpointing_enable", None)
+            (enable or encoder.model.gradient_checkpointing_enable)({"use_reentrant": False})
 
     gradient_checkpointing_enable = activation_checkpointing_enable  # its name in earlier versions of transformers
 
@@ -124,6 +127,18 @@ class StageTrainer(Trainer):
 
     def finish(self) -> None:
         """Called on every process once the best weights are back in place."""
+
+    @torch.no_grad()
+    def standardize(self, poolings: Sequence[Pooling]) -> None:
+        """Fit each encoder's pooling to a sample of the training clips. Every process, and a resumed run, gets the same."""
+        self.model.eval()
+        train = self.examples["train"]
+        sums = [
+            [encoder.sums(past_front_end(encoder, clip)) for encoder, clip in zip(self.model.encoders, clips, strict=True)]
+            for clips in map(self.features.of, train[:: len(train) // _STANDARDIZE_CLIPS + 1])
+        ]
+        for pooling, branch in zip(poolings, zip(*sums, strict=True), strict=True):
+            pooling.standardize(torch.cat(branch))
 
     def fit(self) -> None:
         """Train, from the last whole checkpoint if there is one, and end on the best weights."""

@@ -5,24 +5,25 @@ encoder:
   layers: 4
   frozen_layers: 3
   pooling: mean_std
+  layer_mix: true
+  standardize: true
 clips:
   window_seconds: 8
 trainer:
-  learning_rate: 1.0e-4
   warmup_steps: 0.1
   weight_decay: 0.01
   per_device_train_batch_size: 16
 
 emotion:
-  head_learning_rate: 2.0e-3
-  trainer: {num_train_epochs: 4}
+  head_learning_rate: 1.0e-3
+  trainer: {num_train_epochs: 3, learning_rate: 1.0e-4}
 
 paralinguistic:
-  data: {limit: 400}
+  data: {limit: 300}
   clips: {window_seconds: 8}
-  head_learning_rate: 3.0e-3
-  trainer: {num_train_epochs: 2, per_device_train_batch_size: 8, learning_rate: 2.0e-4}
+  head_learning_rate: 5.0e-3
+  trainer: {num_train_epochs: 2, per_device_train_batch_size: 4, learning_rate: 2.0e-4}
 
 timing:
-  head_learning_rate: 1.0e-3
-  trainer: {num_train_epochs: 2, metric_for_best_model: roc_auc, learning_rate: 5.0e-5}
+  head_learning_rate: 1.0e-4
+  trainer: {num_train_epochs: 2, learning_rate: 2.0e-5, metric_for_best_model: roc_auc}

@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="auto, separate, mix, or one channel's number from 0",
     )
     parser.add_argument(
-        "--segments", metavar="F", help="score these utterances: a table, TextGrid, ELAN or Audacity file"
+        "--segments", metavar="F", help="score these utterances: a table, TextGrid, ELAN or Audacity file; F#TIER for one tier"
     )
     parser.add_argument("--encoding", default="utf-8", help="of the --segments file")
     add_detector_arguments(parser)
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
             raise ValTimingError("--segments describes one recording, so give one FILE")
         from valtiming.data_builders.segments import load_segments
 
-        segments = load_segments(args.segments, args.encoding)
+        segments = load_segments(args.segments, args.encoding, audio=args.files[0])
     detector, options = load_detector(args)
     done: list[str] = []
     for file in args.files:
@@ -67,6 +67,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _targets(args: argparse.Namespace, format: str) -> dict[str, Path]:
     """Where each recording's result goes, if each has a file of its own. No input is ever written over."""
+    from valtiming.audio import AUDIO_SUFFIXES
+
     separate = format not in _MANY_FILES and len(args.files) > 1
     if separate and (not args.output or args.output.is_file()):
         raise ValTimingError(f"a {format} file describes one recording: give --output FOLDER for several")
@@ -75,8 +77,12 @@ def _targets(args: argparse.Namespace, format: str) -> dict[str, Path]:
         targets = {file: args.output / (Path(file).stem + formats.FORMATS[format]) for file in args.files}
         if len(set(targets.values())) < len(targets):
             raise ValTimingError(f"two recordings have the same name, so their results would collide in {args.output}")
-    inputs = {Path(path).resolve() for path in [*args.files, args.segments] if path}
+    inputs = {Path(path).resolve() for path in args.files}
+    if args.segments:
+        from valtiming.data_builders.annotations import split_choice
+
+        inputs.add(Path(split_choice(args.segments)[0]).resolve())
     for target in targets.values() or filter(None, [args.output]):
-        if target.resolve() in inputs:
-            raise ValTimingError(f"{target} is one of the inputs; choose another --output")
+        if target.resolve() in inputs or target.suffix.lower() in AUDIO_SUFFIXES:
+            raise ValTimingError(f"{target} is an input or a recording; choose another --output")
     return targets

@@ -1,0 +1,68 @@
+import json
+import shutil
+
+import pytest
+from speech import DIALOGUE, RATE, monologue, utterance
+from tiny import tiny_model
+
+import valtiming
+from valtiming import ValTimingError, export
+from valtiming.cli import main
+
+
+@pytest.fixture(scope="module", params=["whisper", "hubert-group"])
+def exported(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export")
+    compact = request.param == "whisper"
+    names = ["compact"] if compact else ["emotion", "paralinguistic"]
+    branch = {"pooling": "mean_std", "layer_mix": compact}
+    model = tiny_model(request.param, names, branch, window_seconds=2.0, shared_front_end=not compact)
+    model.save_pretrained(folder / "source")
+    assert main(["export", str(folder / "out"), "--model", str(folder / "source"), *["--half"] * compact]) == 0
+    return folder / "out"
+
+
+def test_onnx_equals_torch(exported):
+    fast, exact = valtiming.load(exported), valtiming.load(exported, backend="torch")
+    assert (fast.backend, exact.backend) == ("onnx", "torch")
+    clips = [utterance(i) for i in range(4)] + [utterance(1)[5000:][:n] for n in (400, 7999, 8000, 8001, 8161, 16_000)]
+    expected = [exact.score(clip, RATE) for clip in clips]
+    assert [fast.score(clip, RATE) for clip in clips] == pytest.approx(expected, abs=0.03)
+    assert max(expected) - min(expected) > 0.06
+    heard = [[decision.probability for decision in one.detect(monologue(4), RATE)] for one in (fast, exact)]
+    assert heard[0] == pytest.approx(heard[1], abs=0.03)
+
+
+def test_the_file_holds_no_local_path(exported):
+    assert b"site-packages" not in (exported / "model.onnx").read_bytes()
+
+
+def test_onnx_from_other_weights_is_never_run(exported, tmp_path, caplog):
+    folder = shutil.copytree(exported, tmp_path / "copy")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps({**config, "threshold": 0.9}))
+    detector = valtiming.load(folder)
+    assert (detector.backend, detector.threshold) == ("onnx", 0.9)
+    weights = bytearray((folder / "model.safetensors").read_bytes())
+    weights[-4] ^= 1
+    (folder / "model.safetensors").write_bytes(weights)
+    assert valtiming.load(folder).backend == "torch"
+    assert "other weights" in caplog.text
+    with pytest.raises(ValTimingError, match="no current ONNX"):
+        valtiming.load(folder, backend="onnx")
+
+
+def test_export_fails_and_leaves_nothing_if_onnx_disagrees(exported, tmp_path, monkeypatch):
+    config = json.loads((exported / "config.json").read_text())
+    other = shutil.copytree(exported, tmp_path / "other")
+    (other / "config.json").write_text(json.dumps({**config, "calibration_bias": 3.0}))
+    monkeypatch.setattr("valtiming.onnx_graph.write_onnx", lambda _, path, __: shutil.copy(exported / "model.onnx", path))
+    with pytest.raises(ValTimingError, match="disagrees"):
+        export.export(other, tmp_path / "out", [DIALOGUE])
+    assert [path.name for path in tmp_path.iterdir()] == ["other"]
+
+
+def test_export_keeps_out_of_a_folder_in_use(model_dir, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(ValTimingError, match="not empty"):
+        export.export(model_dir, tmp_path)

@@ -1,0 +1,182 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import erf, expit, softmax
+from speech import utterance
+from tiny import ENCODERS, tiny_model
+from transformers import WhisperFeatureExtractor
+
+from valtiming.configuration_valtiming import FORMAT_VERSION, FUSIONS, MAX_WINDOW_SECONDS, ValTimingConfig
+from valtiming.encoders_valtiming import Frames
+from valtiming.modeling_valtiming import ValTimingModel
+from valtiming.utterances import Hearing
+
+CLIPS = [torch.from_numpy(utterance(i)[:n]) for i, n in enumerate((19_000, 8_001, 400, 16_000))]
+
+
+@pytest.fixture(autouse=True)
+def no_grad():
+    with torch.no_grad():
+        yield
+
+
+def logits(model, clips=CLIPS):
+    batch = Frames.pad(clips)
+    return model(batch.values + 0.3 * ~batch.mask, attention_mask=batch.mask.long()).logits  # padding is not even zero
+
+
+def linear(layer, x):
+    return x @ layer.weight.numpy().T + layer.bias.numpy()
+
+
+@pytest.mark.parametrize("kind", ENCODERS)
+@pytest.mark.parametrize("branch", [{}, {"pooling": "mean_std", "layer_mix": True}])
+def test_batched_equals_single(kind, branch):
+    model = tiny_model(kind, branch=branch)
+    alone = torch.cat([model(clip[None]).logits for clip in CLIPS])
+    assert alone.std(0).min() > 0.01
+    torch.testing.assert_close(logits(model), alone, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in ENCODERS if kind != "whisper"])
+def test_an_encoder_gives_what_transformers_own_forward_gives(kind):
+    encoder, clip = tiny_model(kind).encoders[0], CLIPS[0]
+    stock = encoder.model(((clip - clip.mean()) / (clip.var(correction=0) + 1e-7).sqrt())[None]).last_hidden_state
+    ours = encoder.advance(Frames.alone(encoder.front_end(clip))).values
+    torch.testing.assert_close(ours, stock, atol=1e-4, rtol=0)
+    assert encoder.frame_count(len(clip)) == stock.shape[1] == (len(clip) - 400) // 320 + 1
+
+
+def test_a_block_gives_what_whispers_own_forward_gives():
+    encoder = tiny_model("whisper").encoders[0]
+    features = encoder.front_end(CLIPS[0][: encoder.block_samples])
+    stock = encoder.model(features.T[None]).last_hidden_state
+    torch.testing.assert_close(encoder.advance(Frames.alone(features)).values, stock, atol=1e-5, rtol=0)
+
+
+def test_the_log_mel_is_whispers_up_to_a_constant():
+    block = CLIPS[0][4000:12000] - CLIPS[0][4000:12000].mean()
+    stock = WhisperFeatureExtractor()(block.numpy(), sampling_rate=16_000, padding="longest").input_features[0].T
+    ours = tiny_model("whisper").encoders[0].log_mel(block).numpy()
+    above_floor = ours[2:-2, :76] > ours.min() + 0.01
+    assert above_floor.mean() > 0.3
+    assert (ours - stock)[2:-2, :76][above_floor].std() < 1e-3
+
+
+@pytest.mark.parametrize("fusion", FUSIONS)
+def test_the_head_is_section_2_3_worked_out_in_numpy(fusion):
+    model, clip = tiny_model(fusion=fusion), CLIPS[0]
+    embeddings = []
+    for branch in model.branches.values():
+        frames = branch.encoder.model(((clip - clip.mean()) / clip.std(correction=0))[None]).last_hidden_state[0]
+        projected = linear(branch.projection, frames.numpy().mean(0))
+        embeddings.append(projected * (1 + erf(projected / np.sqrt(2))) / 2)
+    h = np.stack(embeddings)
+    if fusion == "concat":
+        fused = np.concatenate(h)
+    elif fusion == "attention":
+        fused = softmax(linear(model.fusion.score[2], np.tanh(linear(model.fusion.score[0], h)))[:, 0]) @ h
+    elif fusion == "gated":
+        gate = expit(linear(model.fusion.gate, np.concatenate(h)))
+        fused = gate * h[0] + (1 - gate) * h[1]
+    else:
+        attention = model.fusion.attention
+        q, k, v = np.split(h @ attention.in_proj_weight.numpy().T + attention.in_proj_bias.numpy(), 3, axis=1)
+        heads = [softmax(q[:, i : i + 4] @ k[:, i : i + 4].T / 2, axis=1) @ v[:, i : i + 4] for i in range(0, 16, 4)]
+        fused = linear(attention.out_proj, np.concatenate(heads, axis=1)).mean(0)
+    expected = linear(model.classifier, fused)
+    output = model(clip[None], labels=torch.tensor([1]))
+    np.testing.assert_allclose(output.logits[0], expected, atol=1e-3)
+    assert output.loss.item() == pytest.approx(-np.log(softmax(expected)[1]), abs=1e-3)
+
+
+def test_a_layer_mix_weights_each_layers_mean_and_deviation():
+    branch = tiny_model("hubert-group", branch={"pooling": "mean_std", "layer_mix": True}).branches["emotion"]
+    start = Frames.alone(branch.encoder.front_end(CLIPS[0]))
+    layers = [branch.encoder.advance(start, depth).values[0].numpy() for depth in (1, 2)]
+    pooled = [np.concatenate([layer.mean(0), np.sqrt(layer.var(0) + 1e-4)]) for layer in layers]
+    ours = branch.pooling(torch.stack(branch.encoder.advance(start).sums, dim=1))[0]
+    np.testing.assert_allclose(ours, softmax(branch.pooling.layer_weights.numpy()) @ pooled, atol=1e-3)
+
+
+def test_calibration_and_threshold_are_applied_in_forward():
+    raw = logits(tiny_model()).diff()[:, 0]
+    expected = (2 * raw - 1).sigmoid()
+    model = tiny_model(calibration_scale=2.0, calibration_bias=-1.0, threshold=expected.mean().item())
+    batch = Frames.pad(CLIPS)
+    output = model(batch.values, batch.mask)
+    torch.testing.assert_close(output.logits.softmax(-1)[:, 1], expected, atol=1e-4, rtol=0)
+    assert output.validate.tolist() == (expected >= expected.mean()).tolist()
+
+
+@pytest.mark.parametrize("kind", ["hubert-layer", "whisper"])
+def test_the_model_and_the_detector_crop_alike(kind):
+    model = tiny_model(kind, window_seconds=1.1)
+    hearing = Hearing(1.1, False, model.encoders[0].block_samples)
+    for length in (400, 17_600, 17_601, 25_600, 40_000):
+        clip = utterance(3)[3000:][:length]
+        assert len(model._window(torch.from_numpy(clip))) == len(hearing.crop(clip)) <= 17_600
+
+
+def test_the_hub_files_and_the_package_agree_on_their_limits():
+    from valtiming import store, utterances
+
+    assert (FORMAT_VERSION, MAX_WINDOW_SECONDS) == (store.FORMAT_VERSION, utterances.MAX_WINDOW_SECONDS)
+
+
+@pytest.mark.parametrize("kind", ["hubert-group", "wavlm-layer", "whisper"])
+def test_reloaded_equals_saved(kind, tmp_path):
+    model = tiny_model(kind, branch={"layer_mix": True}, fusion="mha", shared_front_end=True, threshold=0.7)
+    model.save_pretrained(tmp_path)
+    reloaded = ValTimingModel.from_pretrained(tmp_path)
+    torch.testing.assert_close(logits(reloaded), logits(model))
+    assert reloaded.config.threshold == 0.7
+    assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".py", ".safetensors"}
+
+
+def test_a_shared_front_end_runs_once():
+    model, calls = tiny_model(shared_front_end=True), []
+    model.encoders[0].model.feature_extractor.conv_layers[0].register_forward_hook(lambda *_: calls.append(1))
+    model(CLIPS[0][None])
+    assert calls == [1]
+    assert not [name for name in model.state_dict() if "paralinguistic" in name and "feature_extractor" in name]
+
+
+def test_bad_settings_and_clips_are_refused():
+    with pytest.raises(ValueError, match="fusion must be"):
+        ValTimingConfig(fusion="sum")
+    with pytest.raises(ValueError, match="two branches"):
+        tiny_model(names=["one"], fusion="gated")
+    with pytest.raises(ValueError, match="format version"):
+        ValTimingConfig(format_version=FORMAT_VERSION + 1)
+    with pytest.raises(ValueError, match="400 samples"):
+        tiny_model()(torch.ones(1, 399))
+
+
+REMOTE = """
+import json, sys
+sys.modules["valtiming"] = None  # importing it now fails, as where it is not installed
+import numpy as np, torch
+from transformers import AutoFeatureExtractor, AutoModel, AutoModelForAudioClassification, pipeline
+folder, clips = sys.argv[1], list(np.load(sys.argv[2]).values())
+inputs = AutoFeatureExtractor.from_pretrained(folder, trust_remote_code=True)(
+    clips, sampling_rate=16000, padding=True, return_tensors="pt")
+results = [auto.from_pretrained(folder, trust_remote_code=True)(**inputs).logits.softmax(-1)[:, 1].tolist()
+           for auto in (AutoModel, AutoModelForAudioClassification)]
+answers = pipeline("audio-classification", folder, trust_remote_code=True)(clips, batch_size=2)
+print(json.dumps([*results, [next(a["score"] for a in answer if a["label"] == "validate") for answer in answers]]))
+"""
+
+
+def test_a_saved_folder_works_where_valtiming_is_not_installed(model_dir, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_MODULES_CACHE", str(tmp_path / "modules"))
+    np.savez(tmp_path / "clips.npz", *(clip.numpy() for clip in CLIPS))
+    command = [sys.executable, "-c", REMOTE, model_dir, tmp_path / "clips.npz"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    expected = logits(ValTimingModel.from_pretrained(model_dir)).softmax(-1)[:, 1]
+    np.testing.assert_allclose(json.loads(result.stdout), [expected.tolist()] * 3, atol=1e-4)
