@@ -28,7 +28,7 @@ LOOK = {
         button_large_radius="12px",
         button_primary_background_fill="*primary_700",
         button_primary_background_fill_hover="*primary_800",
-        color_accent="*primary_700",
+        color_accent="*primary_600",
     ),
     "css_paths": HERE / "page.css",
     "head": "<style>.app { max-width: 1180px !important; padding-inline: min(3.5vw, 32px) !important }</style>",
@@ -57,7 +57,16 @@ class Page:
 
     def _recording_tab(self) -> None:
         with gr.Row(equal_height=True):
-            audio = gr.Audio(type="filepath", label=I18N("source"), buttons=[], editable=False, scale=3, min_width=300)
+            audio = gr.Audio(
+                type="filepath",
+                label=I18N("source"),
+                elem_id="source",
+                buttons=[],
+                editable=False,
+                waveform_options={"show_recording_waveform": False},  # slow to draw, and ours is just below
+                scale=3,
+                min_width=300,
+            )
             with gr.Column(scale=2, min_width=300):
                 example = gr.Button(I18N("example"), variant="primary", elem_id="example")
                 threshold = self._slider("threshold")

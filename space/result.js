@@ -5,6 +5,10 @@ addEventListener("vt-audio", ({ detail: url }) => {
   playing?.source.stop();
   bytes = url && fetch(url).then((response) => response.arrayBuffer());
   decoded = null;
+  bytes?.then((data) => {
+    const player = document.querySelector("#source audio");
+    if (player?.src === url && player.paused) player.src = URL.createObjectURL(new Blob([data]));
+  });
 });
 
 addEventListener("vt-save", ({ detail: file }) => {

@@ -36,7 +36,7 @@ def running(detector: Detector, settings: Settings, host: str = "127.0.0.1", por
         os.environ.update(GRADIO_TEMP_DIR=uploads, GRADIO_ANALYTICS_ENABLED="False")
         from valtiming.space.page import LOOK, Page  # Gradio reads the environment as it is imported
 
-        analyse(detector, Settings(), EXAMPLE)  # librosa compiles on first use; no visitor should wait for that
+        _warm_up(detector)
         page = Page(detector, settings)
         try:
             _, address, _ = page.blocks.queue(max_size=256).launch(
@@ -67,3 +67,12 @@ def running(detector: Detector, settings: Settings, host: str = "127.0.0.1", por
         finally:
             stopped.set()
             page.blocks.close(verbose=False)
+
+
+def _warm_up(detector: Detector) -> None:
+    """Do now what the first visitor would wait for: librosa compiles, and Gradio sets up matplotlib if it is there."""
+    analyse(detector, Settings(), EXAMPLE)
+    with suppress(ImportError):
+        import matplotlib
+
+        matplotlib.use("agg")

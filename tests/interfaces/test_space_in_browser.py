@@ -58,6 +58,7 @@ def test_upload_threshold_playing_and_download(browser, address, detector, model
             page.fill("#threshold input[type=range]", f"{threshold:g}")
             expect(page.locator(".vt-utterance.vt-validate")).to_have_count(count)
 
+        expect(page.locator("#source audio")).to_have_attribute("src", re.compile("^blob:"))
         for upload in Path(os.environ["GRADIO_TEMP_DIR"]).rglob("talk.wav"):
             upload.unlink()  # as the sweep will
         page.locator(".vt-utterance").nth(1).click()

@@ -31,5 +31,5 @@ def run(args: argparse.Namespace) -> None:
 
     settings = Settings(args.threshold, args.min_gap, args.silence, args.max_minutes)
     detector, _ = load_detector(args)
-    logger.info("Starting the demo. Ctrl+C stops it.")
+    logger.info("Starting the demo, which is slow the first time, while librosa compiles. Ctrl+C stops it.")
     serve(detector, settings, args.host, args.port, lambda address: print(address, flush=True))
