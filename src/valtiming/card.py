@@ -52,7 +52,7 @@ def write_card(folder: Path, recipe: "Recipe", metrics: Mapping[str, Mapping[str
         base_models=metadata["base_model"],
         distilled=last == "distil",
         data=[(name, _CORPORA[recipe.stage(name).data.corpus], found["rows"]) for name, found in stages.items()],
-        speakers_held_out=recipe.stage(last).data.split_by == "group",
+        split_by=recipe.stage(last).data.split_by,
         titles=TITLES,
         scores={split: metrics[last][split] for split in ("validation", "test") if split in metrics[last]},
         seed=metrics[last]["seed"],

@@ -45,6 +45,11 @@ def test_the_licence_is_the_authors_or_none(card):
     assert "Recorded by **us**." in made.text
 
 
+@pytest.mark.parametrize(("split_by", "flattered"), [("group", False), ("speaker", False), ("recording", True)])
+def test_a_split_that_shares_voices_is_named(card, split_by, flattered):
+    assert ("flatters the figures" in card(timing={"data": {"split_by": split_by}}).text) == flattered
+
+
 def test_no_local_path_is_named(card, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "clinic" / "tanaka").mkdir(parents=True)
