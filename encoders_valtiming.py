@@ -61,7 +61,7 @@ class Encoder(nn.Module):
     block_samples: int | None = None  # set where the encoder hears a clip in independent blocks
     resumable = True  # whether `advance` can go on from a depth above 0
 
-    def __init__(self, model: nn.Module, normalize: bool, layer_mix: bool) -> None:
+    def __init__(self, model: nn.Module, normalize: bool, layer_mix: bool | str) -> None:
         super().__init__()
         self.model = model
         self.normalize = normalize
@@ -133,7 +133,7 @@ class Encoder(nn.Module):
 class WaveEncoder(Encoder):
     """HuBERT or wav2vec 2.0, in either the group-norm (Base) or the layer-norm (Large) layout."""
 
-    def __init__(self, model: Any, normalize: bool, layer_mix: bool) -> None:
+    def __init__(self, model: Any, normalize: bool, layer_mix: bool | str) -> None:
         super().__init__(model, normalize, layer_mix)
         self.width = model.config.hidden_size
         self._norm_last = model.config.do_stable_layer_norm
@@ -197,7 +197,7 @@ class BlockEncoder(Encoder):
     block_samples: int
     dynamic_range = 6.0  # log10 of power: 60 dB. Below that lie dither and codec noise, which should not count.
 
-    def __init__(self, model: Any, normalize: bool, layer_mix: bool) -> None:
+    def __init__(self, model: Any, normalize: bool, layer_mix: bool | str) -> None:
         super().__init__(model, normalize, layer_mix)
         self.width = model.config.d_model
         self.block_frames = model.config.max_source_positions

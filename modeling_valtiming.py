@@ -25,7 +25,7 @@ class ValTimingOutput(ModelOutput):
 
 
 class Pooling(nn.Module):
-    """The mean over unpadded frames (Eq. 1); optionally with the deviation, standardised, and mixed over layers."""
+    """The mean over unpadded frames (Eq. 1); optionally with the deviation, standardised, and over all layers."""
 
     center: Tensor
     scale: Tensor
@@ -33,17 +33,17 @@ class Pooling(nn.Module):
     def __init__(self, encoder: Encoder, kind: str) -> None:
         super().__init__()
         self.with_deviation = {"mean": False, "mean_std": True}[kind]
-        self.width = encoder.width * (1 + self.with_deviation)
-        layers = len(encoder.layers) if encoder.layer_mix else 1
-        self.layer_weights = nn.Parameter(torch.zeros(layers)) if encoder.layer_mix else None
-        self.register_buffer("center", torch.zeros(layers, self.width))
-        self.register_buffer("scale", torch.ones(layers, self.width))
+        layers, size = len(encoder.layers) if encoder.layer_mix else 1, encoder.width * (1 + self.with_deviation)
+        self.layer_weights = nn.Parameter(torch.zeros(layers)) if encoder.layer_mix is True else None
+        self.width = size if encoder.layer_mix is True else layers * size
+        self.register_buffer("center", torch.zeros(layers, size))
+        self.register_buffer("scale", torch.ones(layers, size))
 
     def forward(self, sums: Tensor) -> Tensor:
         """(batch, layers, 3, width) `frame_sums` -> (batch, self.width)"""
         pooled = (self._moments(sums) - self.center) / self.scale
         if self.layer_weights is None:
-            return pooled[:, 0]
+            return pooled.flatten(1) / pooled.shape[1]  # so that a learning rate suits any number of layers
         return (self.layer_weights.softmax(0)[:, None] * pooled).sum(1)
 
     def standardize(self, sums: Tensor) -> None:
@@ -140,7 +140,7 @@ class ValTimingModel(PreTrainedModel):
         self.branches: Any = nn.ModuleDict()
         for branch, encoder in zip(config.branches, encoders or map(build_encoder, config.branches), strict=True):
             self.branches[branch["name"]] = Branch(encoder, branch["pooling"], config)
-        self.fusion = FUSION_CLASSES[config.fusion](config)
+        self.fusion: Any = FUSION_CLASSES[config.fusion](config)
         self.classifier = nn.Linear(self.fusion.width, 2)
         self.post_init()
         if config.shared_front_end:

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from scipy.special import expit
 from torch import Tensor
-from torch.nn import functional as F
 
 from valtiming.backends import TorchBackend
 from valtiming.detector import Detector
@@ -41,7 +40,7 @@ class TimingTask(Task):
     def loss(self, frames: list[Frames], target: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
         """`target` is the probability of "validate": a label, or in distillation a soft score. Outputs are log-odds."""
         logits = self.detector.classify(frames)
-        losses = F.cross_entropy(logits, torch.stack([1 - target, target], dim=1), reduction="none")
+        losses = self.cross_entropy(logits, torch.stack([1 - target, target], dim=1))
         return (weight * losses).sum(), logits[:, 1] - logits[:, 0]
 
 

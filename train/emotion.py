@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from sklearn.metrics import f1_score, recall_score
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from valtiming.data_builders.schema import EMOTIONS, SENTIMENTS
 from valtiming.encoders_valtiming import Encoder, Frames
@@ -38,8 +37,8 @@ class EmotionTask(Task):
         pooled = self.dropout(self.pooling(self.encoder.sums(frames[0])))  # Eq. 1
         emotion_logits = self.emotion_head(pooled)  # Eq. 2
         sentiment_logits = self.sentiment_head(pooled)  # Eq. 3
-        emotion_loss = (emotion_weight * F.cross_entropy(emotion_logits, emotion, reduction="none")).sum()  # Eq. 4
-        sentiment_loss = (sentiment_weight * F.cross_entropy(sentiment_logits, sentiment, reduction="none")).sum()  # 5
+        emotion_loss = (emotion_weight * self.cross_entropy(emotion_logits, emotion)).sum()  # Eq. 4
+        sentiment_loss = (sentiment_weight * self.cross_entropy(sentiment_logits, sentiment)).sum()  # 5
         alpha = self.alpha_logit.sigmoid()
         loss = alpha * emotion_loss + (1 - alpha) * sentiment_loss  # Eq. 6
         return loss, torch.cat([emotion_logits, sentiment_logits], dim=1)

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from scipy.stats import entropy
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from valtiming.encoders_valtiming import Encoder, Frames, Masking
 from valtiming.files import replacing
@@ -44,7 +43,7 @@ class MaskedUnitTask(Task):
         logits = self.unit_head(
             self.encoder.advance(frames[0], masking=Masking(masked, self.mask_embedding)).values
         )  # 7
-        loss = (weight[:, None] * F.cross_entropy(logits.mT, units, reduction="none"))[masked].sum()  # Eq. 8
+        loss = (weight[:, None] * self.cross_entropy(logits.mT, units))[masked].sum()  # Eq. 8
         right = (logits.argmax(-1) == units) & masked
         return loss, torch.stack([right.sum(1), masked.sum(1)], dim=1)
 

@@ -34,16 +34,16 @@ class EncoderSettings(Settings):
     backbone: str = "yky-h/japanese-hubert-large"
     layers: Count | None = None
     freeze_front_end: bool = True
-    frozen_layers: int = Field(0, ge=0)
+    frozen_layers: int = Field(default=0, ge=0)
     pooling: Literal["mean", "mean_std"] = "mean"
-    layer_mix: bool = False
+    layer_mix: bool | Literal["concat"] = False
     standardize: bool = False
-    block_seconds: float = Field(1.0, ge=0.1, le=30)  # Whisper only
+    block_seconds: float = Field(default=1.0, ge=0.1, le=30)  # Whisper only
     dropout: Share | None = None  # inside the encoder; by default the backbone's own
 
 
 class Clips(Settings):
-    window_seconds: float = Field(MAX_WINDOW_SECONDS, ge=0.5, le=MAX_WINDOW_SECONDS)
+    window_seconds: float = Field(default=MAX_WINDOW_SECONDS, ge=0.5, le=MAX_WINDOW_SECONDS)
     trim: bool = True
 
 
@@ -77,7 +77,7 @@ class EmotionStage(Stage):
 
 
 class ParalinguisticStage(Stage):
-    units: int = Field(100, ge=2)
+    units: int = Field(default=100, ge=2)
     kmeans_frames: Count = 200_000
     mask_start_probability: Share = 0.065
     mask_length: Count = 10
@@ -142,12 +142,14 @@ class TimingStage(DecidingStage):
 class DistilStage(DecidingStage):
     enabled: bool = False
     encoder: EncoderSettings = EncoderSettings(
-        backbone="openai/whisper-tiny", layers=2, pooling="mean_std", layer_mix=True, standardize=True
+        backbone="openai/whisper-tiny", layers=2, pooling="mean_std", layer_mix="concat", standardize=True
     )
     clips: Clips = Clips(window_seconds=6)
-    head_learning_rate: Positive | None = 5e-4
+    projection_size: Count = 64
+    head_learning_rate: Positive | None = 1e-3
     trainer: dict[str, Any] = {
-        "learning_rate": 5e-5,
+        "learning_rate": 1e-5,
+        "label_smoothing_factor": 0.2,
         "num_train_epochs": 10,
         "warmup_steps": 0.1,
         "weight_decay": 0.01,
@@ -162,7 +164,7 @@ class DistilStage(DecidingStage):
 
 
 class Recipe(Settings):
-    seed: int = Field(42, ge=0, lt=2**32)
+    seed: int = Field(default=42, ge=0, lt=2**32)
     seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = []
     folds: Annotated[int, Field(ge=3)] | None = None
     score_test: bool = True

@@ -15,6 +15,7 @@ from accelerate.utils import gather_object
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 from transformers import PrinterCallback, ProgressCallback, Trainer
@@ -58,6 +59,7 @@ class Task(nn.Module):
     """A model with its loss. `loss` returns this part of a step's loss, and a row of outputs for each clip."""
 
     shared_front_end = False
+    label_smoothing = 0.0
 
     @property
     def encoders(self) -> list[Encoder]:
@@ -65,6 +67,10 @@ class Task(nn.Module):
 
     def loss(self, frames: list[Frames], *args: Any, **target: Any) -> tuple[Tensor, Tensor]:
         raise NotImplementedError
+
+    def cross_entropy(self, logits: Tensor, target: Tensor) -> Tensor:
+        """Not reduced: each clip or frame has a weight of its own."""
+        return F.cross_entropy(logits, target, reduction="none", label_smoothing=self.label_smoothing * self.training)
 
     def forward(self, frames: list[Frames], target: Target) -> tuple[Tensor, Tensor]:
         frames = [past_front_end(encoder, part) for encoder, part in zip(self.encoders, frames, strict=True)]
@@ -90,9 +96,11 @@ class StageTrainer(Trainer):
 
     metrics: ClassVar[tuple[str, ...]]  # those that may choose the best checkpoint, the default first
     model: Any
+    control: Any
 
     def __init__(self, job: Job, task: Task, hearing: Hearing, depths: Sequence[int | None] | None = None) -> None:
         self.job = job
+        task.label_smoothing = job.args.label_smoothing_factor
         with job.args.main_process_first(local=False):
             self.examples = {split: prepare(rows, hearing, job.cache) for split, rows in job.rows.items()}
         self._stopping = Stopping(job.settings.patience)

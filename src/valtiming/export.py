@@ -67,7 +67,8 @@ def add_onnx(folder: Path, clips: Sequence[Samples]) -> None:
     with replacing(folder / store.ONNX_FILE) as path:
         write_onnx(model, path, {store.DIGEST_KEY: store.digest(folder)})
         backends = onnx_backend(onnx_session(path, threads=0), hearing.block_samples), TorchBackend(model)
-        gaps = np.abs(np.subtract(*(backend.score([Clip(clip) for clip in heard]) for backend in backends)))
+        fast, exact = (backend.score([Clip(clip) for clip in heard]) for backend in backends)
+        gaps = np.abs(np.subtract(fast, exact))
         found = f"{gaps.mean():.4f} on average and {gaps.max():.4f} at most, over {len(gaps)} utterances"
         if not (gaps.mean() <= MEAN_TOLERANCE and gaps.max() <= WORST_TOLERANCE):
             raise DisagreementError(f"int8 ONNX disagrees with torch: probabilities differ by {found}")

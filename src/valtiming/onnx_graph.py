@@ -3,8 +3,10 @@
 import logging
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import onnx
 import torch
@@ -12,7 +14,7 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
 
 from valtiming.audio import SAMPLE_RATE
-from valtiming.encoders_valtiming import Frames
+from valtiming.encoders_valtiming import BlockEncoder, Frames
 from valtiming.modeling_valtiming import ValTimingModel
 
 
@@ -39,7 +41,8 @@ class _OneBlock(nn.Module):
         self.model = model
 
     def sums(self, samples: Tensor) -> Tensor:
-        return torch.cat([encoder.encode_block(samples) for encoder in self.model.encoders], dim=1)
+        encoders = cast(list[BlockEncoder], self.model.encoders)
+        return torch.cat([encoder.encode_block(samples) for encoder in encoders], dim=1)
 
     def forward(self, samples: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
         sums = self.sums(samples)
@@ -55,8 +58,7 @@ def write_onnx(model: ValTimingModel, path: Path, metadata: dict[str, str]) -> N
         _trace(model.eval(), exact)
         graph = onnx.load(exact, load_external_data=False).graph
         chosen = [node.name for node in graph.node if node.op_type == "MatMul" and _in_encoder(node)]
-        logging.disable(logging.WARNING)  # advice on pre-processing, which the exporter has done
-        try:
+        with _quiet():
             quantize_dynamic(
                 exact,
                 path,
@@ -66,8 +68,6 @@ def write_onnx(model: ValTimingModel, path: Path, metadata: dict[str, str]) -> N
                 reduce_range=True,  # full-range products saturate on x86 CPUs without VNNI
                 weight_type=QuantType.QInt8,
             )
-        finally:
-            logging.disable(logging.NOTSET)
     quantised = onnx.load(path)
     for node in quantised.graph.node:
         del node.metadata_props[:]  # stack traces, with this computer's paths
@@ -90,20 +90,28 @@ def _trace(model: ValTimingModel, path: Path) -> None:
             inputs = {"samples": samples, "earlier": graph.sums(samples)}
     else:
         graph, inputs = _WholeClip(model), {"samples": samples}
+    with _quiet(), torch.no_grad():
+        torch.onnx.export(
+            graph.eval(),
+            tuple(inputs.values()),
+            path,
+            input_names=list(inputs),
+            output_names=["sums", "probability"] if block else ["probability"],
+            dynamic_shapes=[length, None][: len(inputs)],
+            dynamo=True,
+            external_data=True,
+            verbose=False,
+        )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter and the quantiser give advice that a user cannot act on. The result is checked instead."""
+    handlers = logging.root.handlers[:]  # the quantiser adds one, which would repeat all our notices
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(), torch.no_grad():
-            warnings.simplefilter("ignore")
-            torch.onnx.export(
-                graph.eval(),
-                tuple(inputs.values()),
-                path,
-                input_names=list(inputs),
-                output_names=["sums", "probability"] if block else ["probability"],
-                dynamic_shapes=[length, None][: len(inputs)],
-                dynamo=True,
-                external_data=True,
-                verbose=False,
-            )
+        with warnings.catch_warnings(action="ignore"):
+            yield
     finally:
         logging.disable(logging.NOTSET)
+        logging.root.handlers = handlers

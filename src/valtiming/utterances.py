@@ -59,6 +59,8 @@ def trim(clip: Samples) -> Samples:
 class Cutter:
     """Finds each voice's utterances in audio that arrives in chunks of any size."""
 
+    _rest: Samples  # less than a frame, waiting for more
+
     def __init__(self, routing: Routing, silence: float = DEFAULT_SILENCE) -> None:
         self._routing, self._silence = routing, silence
         self._position = 0

@@ -96,7 +96,7 @@ def _client(endpoint: Endpoint) -> Any:
     try:
         import openai
     except ImportError as error:
-        raise ValTimingError("the openai package is missing: pip install 'valtiming[llm]'") from error
+        raise ValTimingError("the openai package is missing: pip install openai") from error
     key = os.environ.get(endpoint.key_variable, "").strip() if endpoint.key_variable else "none"
     if not key or not (key.isascii() and key.isprintable()):
         raise ValTimingError(f"no key in the environment variable {endpoint.key_variable}")
