@@ -15,7 +15,8 @@ class ValTimingConfig(PreTrainedConfig):
         branches: One dict a branch, in the order that they are fused. `name`; `encoder`, the config of a HuBERT,
             wav2vec 2.0, WavLM or Whisper encoder, as a dict; `normalize`, whether that encoder was trained on
             standardised audio; `pooling`, "mean" or "mean_std"; `layer_mix`, false to pool the last layer, true
-            for a learned mix of all, or "concat" for all side by side. The default is the paper's pair of HuBERT encoders, at Base size.
+            for a learned mix of all, or "concat" for all side by side. The default is the paper's pair of HuBERT
+            encoders, at Base size.
         shared_front_end: Whether every branch uses the first one's convolutional front end.
         fusion: "concat", "attention", "gated" or "mha" (section 4.3).
         threshold: The answer is "validate" when its probability is at least this.

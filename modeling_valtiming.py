@@ -1,7 +1,9 @@
 """The validation-timing model of section 2.3. Hub remote code: it imports only torch, transformers and its siblings."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -204,6 +206,8 @@ class ValTimingModel(PreTrainedModel):
         }
         self.config.block_samples = self.encoders[0].block_samples  # for readers of config.json that lack torch
         super().save_pretrained(save_directory, **kwargs)
+        for weights in Path(save_directory).glob("*.safetensors"):  # safetensors lets only the owner read them
+            shutil.copymode(weights.with_name("config.json"), weights)
         Wav2Vec2FeatureExtractor(do_normalize=False, return_attention_mask=True).save_pretrained(save_directory)
 
     def _window(self, clip: Tensor) -> Tensor:

@@ -49,7 +49,10 @@ def main() -> None:
             peak = torch.cuda.max_memory_reserved() / 1e9
             print(f"peak GPU memory with {args.seconds:g} s clips: {peak:.1f} GB")
             detector = valtiming.load(folder / "run/model", device="cuda")
-            calls = [partial(detector.score, speech(5), SAMPLE_RATE), partial(detector.detect, np.tile(DIALOGUE, 10), SAMPLE_RATE)]
+            calls = [
+                partial(detector.score, speech(5), SAMPLE_RATE),
+                partial(detector.detect, np.tile(DIALOGUE, 10), SAMPLE_RATE),
+            ]
             print("on CUDA: score on 5 s {:.3f} s; detect on 250 s {:.2f} s".format(*side_by_side(calls, 5)))
             if peak > GPU_LIMIT_GB:
                 raise SystemExit(f"over {GPU_LIMIT_GB} GB")

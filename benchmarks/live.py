@@ -62,7 +62,13 @@ def main() -> None:
     clips = [speech(seconds, seed) for seed, seconds in enumerate(np.random.default_rng(0).uniform(1, 30, 60))]
     timed = [(our_decision(detector, clip, 0.3), side_by_side([partial(smart_turn, clip)], 1)[0]) for clip in clips]
     peer = 1000 * np.median([peer for _, peer in timed])
-    report("last chunk to decision, p95", 1000 * np.percentile([ours[1] for ours, _ in timed], 95), peer, "ms", "Smart Turn")
+    report(
+        "last chunk to decision, p95",
+        1000 * np.percentile([ours[1] for ours, _ in timed], 95),
+        peer,
+        "ms",
+        "Smart Turn",
+    )
     print(f"slowest feed call in an utterance, p95: {1000 * np.percentile([ours[2] for ours, _ in timed], 95):.1f} ms")
 
     waits = []
@@ -70,7 +76,12 @@ def main() -> None:
         end = 0.5 + len(clip) / SAMPLE_RATE
         heard, compute, _ = our_decision(detector, clip, SILENCE)
         waits.append([heard - end + compute, asyncio.run(pipecats_silence(clip)) - end + peer / 1000])
-    report("end of speech to decision, 200 ms silence", *1000 * np.median(waits, axis=0), "ms", "Pipecat's VAD and Smart Turn")
+    report(
+        "end of speech to decision, 200 ms silence",
+        *1000 * np.median(waits, axis=0),
+        "ms",
+        "Pipecat's VAD and Smart Turn",
+    )
 
 
 if __name__ == "__main__":

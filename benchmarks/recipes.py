@@ -35,7 +35,11 @@ def main() -> None:
         split = "test" if recipe.score_test else "validation"
         for stage, key in (("emotion", "unweighted_accuracy"), ("timing", "roc_auc"), ("timing", "macro_f1")):
             found = result[stage][split][key]
-            print(f"{name}, {split}, {stage} {key}: {found['mean']:.4f} from", *(f"{v:.4f}" for v in found["values"]), flush=True)
+            print(
+                f"{name}, {split}, {stage} {key}: {found['mean']:.4f} from",
+                *(f"{v:.4f}" for v in found["values"]),
+                flush=True,
+            )
         errors[name] = 1 - result["timing"][split]["macro_f1"]["mean"]
     print(f"tuned makes {1 - errors['tuned'] / errors['paper']:.1%} less error")
 

@@ -30,9 +30,13 @@ def main() -> None:
         times = side_by_side([partial(process, *command) for command in commands], 3)
         report("detect on 5 s, whole process", *times, "s", "importing HubertModel")
         for hours in (1, 10):
-            path = write_wav(Path(scratch) / "long.wav", DIALOGUE, round(hours * 3600 * SAMPLE_RATE / DIALOGUE.shape[1]))
+            path = write_wav(
+                Path(scratch) / "long.wav", DIALOGUE, round(hours * 3600 * SAMPLE_RATE / DIALOGUE.shape[1])
+            )
             seconds, peak = process(VALTIMING, "detect", path, "--threads", 1)
-            print(f"detect on {hours} h of two-channel dialogue: {seconds:.1f} s, peak memory {peak:.0f} MB", flush=True)
+            print(
+                f"detect on {hours} h of two-channel dialogue: {seconds:.1f} s, peak memory {peak:.0f} MB", flush=True
+            )
             if hours == 1:
                 floor = process(sys.executable, "-c", DECODE_AND_VAD, path)[0]
                 report("detect on 1 h", seconds, floor, "s", "decoding and Silero VAD")

@@ -60,7 +60,9 @@ def main() -> None:
 
     def read(folders: object) -> tuple[np.ndarray, list[np.ndarray]]:
         rows = load_corpus("folder", folders, label_column="emotional", require=())[args.split].to_list()
-        return np.array([row["label"] for row in rows]), [clip for _, clip in sorted(read_clips(rows), key=lambda c: c[0])]
+        return np.array([row["label"] for row in rows]), [
+            clip for _, clip in sorted(read_clips(rows), key=lambda c: c[0])
+        ]
 
     def score(clips: object, model: valtiming.Detector = detector) -> np.ndarray:
         return np.array([model.score(clip, SAMPLE_RATE) for clip in clips])
@@ -69,7 +71,9 @@ def main() -> None:
     scores, threshold = score(clips), detector.threshold
     print(f"{len(clips)} clips, threshold {threshold:.3f}:", timing_scores(labels, scores, threshold))
     exact = score(clips, valtiming.load(args.model, backend="torch"))
-    print(f"{detector.backend} and torch agree on {((exact >= threshold) == (scores >= threshold)).sum()} of {len(clips)}")
+    print(
+        f"{detector.backend} and torch agree on {((exact >= threshold) == (scores >= threshold)).sum()} of {len(clips)}"
+    )
     calm = score(read(args.calm)[1]) >= threshold
     print(f"fires on {calm.sum()} of {len(calm)} calm utterances")
     with tempfile.TemporaryDirectory() as scratch:
@@ -78,7 +82,10 @@ def main() -> None:
         print(f"recall through 8 kHz: {found.sum()} of {len(found)}")
         for name, change in changes(Path(scratch)).items():
             moves = np.abs(score(map(change, clips[:: args.every])) - scores[:: args.every])
-            print(f"{name}: {(moves <= 0.05).mean():.1%} move by 0.05 at most; p95 {np.percentile(moves, 95):.3f}", flush=True)
+            print(
+                f"{name}: {(moves <= 0.05).mean():.1%} move by 0.05 at most; p95 {np.percentile(moves, 95):.3f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -19,7 +19,9 @@ def main() -> None:
             settings = [f"encoder.backbone={folder / 'backbone'}", f"data={{dir: {corpus}, limit: null}}"]
             settings += ["trainer={num_train_epochs: 1, per_device_train_batch_size: 16}"]
             seconds, peak = process(VALTIMING, "train", "small", "--output", folder / f"run-{count}", *settings)
-            print(f"{count} clips, {count * SECONDS / 3600:.2f} h: peak memory {peak:.0f} MB, {seconds:.0f} s", flush=True)
+            print(
+                f"{count} clips, {count * SECONDS / 3600:.2f} h: peak memory {peak:.0f} MB, {seconds:.0f} s", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -21,7 +21,10 @@ def main() -> None:
     detector = valtiming.load(args.model)
     caught, stray = [], []
     for path in args.files:
-        words = [word | {"channel": "AB".index(word["speaker"])} for word in json.loads(path.with_suffix(".json").read_text())]
+        words = [
+            word | {"channel": "AB".index(word["speaker"])}
+            for word in json.loads(path.with_suffix(".json").read_text())
+        ]
         decisions = detector.detect(path)
         caught += [
             any(d.channel == word["channel"] and abs(d.end - word["end"]) <= TOLERANCE for d in decisions)
@@ -29,7 +32,9 @@ def main() -> None:
             if word["channel"] != following["channel"]
         ]
         stray += [
-            not any(w["channel"] == d.channel and w["start"] - TOLERANCE <= d.end <= w["end"] + TOLERANCE for w in words)
+            not any(
+                w["channel"] == d.channel and w["start"] - TOLERANCE <= d.end <= w["end"] + TOLERANCE for w in words
+            )
             for d in decisions
         ]
     print(f"speaker changes with a decision within {TOLERANCE} s: {sum(caught)} of {len(caught)}")

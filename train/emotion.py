@@ -38,7 +38,7 @@ class EmotionTask(Task):
         emotion_logits = self.emotion_head(pooled)  # Eq. 2
         sentiment_logits = self.sentiment_head(pooled)  # Eq. 3
         emotion_loss = (emotion_weight * self.cross_entropy(emotion_logits, emotion)).sum()  # Eq. 4
-        sentiment_loss = (sentiment_weight * self.cross_entropy(sentiment_logits, sentiment)).sum()  # 5
+        sentiment_loss = (sentiment_weight * self.cross_entropy(sentiment_logits, sentiment)).sum()  # Eq. 5
         alpha = self.alpha_logit.sigmoid()
         loss = alpha * emotion_loss + (1 - alpha) * sentiment_loss  # Eq. 6
         return loss, torch.cat([emotion_logits, sentiment_logits], dim=1)

@@ -39,7 +39,9 @@ class Features:
         ]
         self._front_keys = [front_end_key(front) for front in self._fronts]
         self._keys = [
-            key_of(key, depth, len(encoder.layers), bool(encoder.layer_mix), _weights_digest(modules_below(encoder, depth)))
+            key_of(
+                key, depth, len(encoder.layers), bool(encoder.layer_mix), _weights_digest(modules_below(encoder, depth))
+            )
             for key, encoder, depth in zip(
                 self._front_keys, encoders, np.maximum(self._depths, 0).tolist(), strict=True
             )

@@ -40,9 +40,8 @@ class MaskedUnitTask(Task):
         self, frames: list[Frames], units: Tensor, masked: Tensor, weight: Tensor
     ) -> tuple[Tensor, Tensor]:
         """`masked` is False on padding, and `weight` is 1 / |A| for the whole step."""
-        logits = self.unit_head(
-            self.encoder.advance(frames[0], masking=Masking(masked, self.mask_embedding)).values
-        )  # 7
+        hidden = self.encoder.advance(frames[0], masking=Masking(masked, self.mask_embedding)).values
+        logits = self.unit_head(hidden)  # Eq. 7
         loss = (weight[:, None] * self.cross_entropy(logits.mT, units))[masked].sum()  # Eq. 8
         right = (logits.argmax(-1) == units) & masked
         return loss, torch.stack([right.sum(1), masked.sum(1)], dim=1)
@@ -64,10 +63,9 @@ class ParalinguisticTrainer(StageTrainer):
         with job.args.main_process_first(local=False):
             if not path.exists():
                 train = self.examples["train"]
+                centroids = fit_centroids(train, job.cache, settings.units, settings.kmeans_frames, job.args.seed)
                 with replacing(path) as scratch:
-                    np.save(
-                        scratch, fit_centroids(train, job.cache, settings.units, settings.kmeans_frames, job.args.seed)
-                    )
+                    np.save(scratch, centroids)
         self._centroids = np.load(path)
 
     def targets(self, examples: Sequence[Example], rng: np.random.Generator | None) -> list[Target]:

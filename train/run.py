@@ -100,9 +100,7 @@ def _train(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> None:
         result = folder.result(name)
         with replacing(result) as scratch:
             trainer.save(scratch)
-            if (
-                result.exists()
-            ):  # from a stage that was deleted to be trained again, or was stopped just short of its end
+            if result.exists():  # its stage was deleted to be trained again, or stopped just short of its end
                 result.rename(scratch.with_name("earlier"))
         write_json(path / "log.json", trainer.state.log_history)
         metrics = {

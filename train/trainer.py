@@ -138,11 +138,14 @@ class StageTrainer(Trainer):
 
     @torch.no_grad()
     def standardize(self, poolings: Sequence[Pooling]) -> None:
-        """Fit each encoder's pooling to a sample of the training clips. Every process, and a resumed run, gets the same."""
+        """Fit each pooling to a sample of the training clips: the same on every process, and in a resumed run."""
         self.model.eval()
         train = self.examples["train"]
         sums = [
-            [encoder.sums(past_front_end(encoder, clip)) for encoder, clip in zip(self.model.encoders, clips, strict=True)]
+            [
+                encoder.sums(past_front_end(encoder, clip))
+                for encoder, clip in zip(self.model.encoders, clips, strict=True)
+            ]
             for clips in map(self.features.of, train[:: len(train) // _STANDARDIZE_CLIPS + 1])
         ]
         for pooling, branch in zip(poolings, zip(*sums, strict=True), strict=True):

@@ -90,10 +90,11 @@ def _base_models(recipe: "Recipe", name: str) -> list[str]:
 def _describe(branch: Mapping[str, Any]) -> dict[str, Any]:
     encoder = branch["encoder"]
     pooling = {"mean": "mean", "mean_std": "mean and deviation"}[branch["pooling"]]
+    layers = {False: "the last layer", True: "a learned mix of the layers", "concat": "each layer"}[branch["layer_mix"]]
     return {
         "name": branch["name"],
         "encoder": _ENCODERS[encoder["model_type"]],
         "layers": encoder.get("encoder_layers") or encoder.get("num_hidden_layers"),
         "width": encoder.get("d_model") or encoder.get("hidden_size"),
-        "pooling": f"{pooling} of {'a learned mix of the layers' if branch['layer_mix'] else 'the last layer'}",
+        "pooling": f"{pooling} of {layers}",
     }

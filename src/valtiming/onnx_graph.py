@@ -52,7 +52,7 @@ class _OneBlock(nn.Module):
 
 
 def write_onnx(model: ValTimingModel, path: Path, metadata: dict[str, str]) -> None:
-    """Only the encoders' matrix products become int8: quantised convolutions are slow and lossy, and the head is tiny."""
+    """Only the encoders' matrix products become int8: quantised convolutions are slow and lossy; the head is tiny."""
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         exact = Path(scratch) / "fp32.onnx"
         _trace(model.eval(), exact)

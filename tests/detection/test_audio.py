@@ -3,8 +3,8 @@
 import av
 import numpy as np
 import pytest
-from speech import RATE, monologue, utterance, write
 
+from speech import RATE, monologue, utterance, write
 from valtiming import ValTimingError
 from valtiming.audio import Resampler, as_channels, load_audio, probe, resample
 from valtiming.utterances import find_utterances
@@ -76,7 +76,10 @@ def test_a_wav_header_with_the_wrong_length_loses_nothing(tmp_path, claimed):
         (lambda path: path.write_text("dear diary\n" * 99), "not audio"),
         (lambda path: write(path, np.zeros(0)), "no samples|corrupt"),
         (lambda path: write(path, np.full(999, np.nan), subtype="FLOAT"), "NaN"),
-        (lambda path: path.write_text(f"ffconcat version 1.0\nfile {write(path.with_name('b.wav'), SPEECH).name}"), "not audio"),
+        (
+            lambda path: path.write_text(f"ffconcat version 1.0\nfile {write(path.with_name('b.wav'), SPEECH).name}"),
+            "not audio",
+        ),
     ],
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, make, message):

@@ -9,9 +9,9 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-from speech import DIALOGUE, LINES, RATE, monologue, silence, utterance, write
 
 import valtiming
+from speech import DIALOGUE, LINES, RATE, monologue, silence, utterance, write
 from valtiming.cli import COMMANDS, main
 from valtiming.formats import FORMATS
 
@@ -108,7 +108,9 @@ def test_a_closed_pipe_or_ctrl_c_ends_detect_quietly():
             assert b"Traceback" not in process.stderr.read()
 
 
-@pytest.mark.parametrize("arguments", [["detect", DIALOGUE], ["listen"], *([name, "--help"] for name in COMMANDS)], ids=str)
+@pytest.mark.parametrize(
+    "arguments", [["detect", DIALOGUE], ["listen"], *([name, "--help"] for name in COMMANDS)], ids=str
+)
 def test_torch_and_transformers_stay_unimported(arguments):
     environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
     result = subprocess.run([*VALTIMING, *arguments], input=PCM.tobytes(), capture_output=True, env=environment)

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from scipy.signal import resample_poly
-from speech import DIALOGUE, LINES, RATE, monologue, silence, utterance, write
 
 import valtiming
+from speech import DIALOGUE, LINES, RATE, monologue, silence, utterance, write
 from valtiming import Segment, ValTimingError
 from valtiming.audio import load_audio
 

@@ -2,10 +2,10 @@ import json
 import shutil
 
 import pytest
-from speech import DIALOGUE, RATE, monologue, utterance
-from tiny import tiny_model
 
 import valtiming
+from speech import DIALOGUE, RATE, monologue, utterance
+from tiny import tiny_model
 from valtiming import ValTimingError, export
 from valtiming.cli import main
 
@@ -56,7 +56,9 @@ def test_export_fails_and_leaves_nothing_if_onnx_disagrees(exported, tmp_path, m
     config = json.loads((exported / "config.json").read_text())
     other = shutil.copytree(exported, tmp_path / "other")
     (other / "config.json").write_text(json.dumps({**config, "calibration_bias": 3.0}))
-    monkeypatch.setattr("valtiming.onnx_graph.write_onnx", lambda _, path, __: shutil.copy(exported / "model.onnx", path))
+    monkeypatch.setattr(
+        "valtiming.onnx_graph.write_onnx", lambda _, path, __: shutil.copy(exported / "model.onnx", path)
+    )
     with pytest.raises(ValTimingError, match="disagrees"):
         export.export(other, tmp_path / "out", [DIALOGUE])
     assert [path.name for path in tmp_path.iterdir()] == ["other"]

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import erf, expit, softmax
-from speech import utterance
-from tiny import ENCODERS, tiny_model
 from transformers import WhisperFeatureExtractor
 
+from speech import utterance
+from tiny import ENCODERS, tiny_model
 from valtiming.configuration_valtiming import FORMAT_VERSION, FUSIONS, MAX_WINDOW_SECONDS, ValTimingConfig
 from valtiming.encoders_valtiming import Frames
 from valtiming.modeling_valtiming import ValTimingModel
@@ -34,7 +34,7 @@ def linear(layer, x):
 
 
 @pytest.mark.parametrize("kind", ENCODERS)
-@pytest.mark.parametrize("branch", [{}, {"pooling": "mean_std", "layer_mix": True}])
+@pytest.mark.parametrize("branch", [{}, {"pooling": "mean_std", "layer_mix": True}, {"layer_mix": "concat"}])
 def test_batched_equals_single(kind, branch):
     model = tiny_model(kind, branch=branch)
     alone = torch.cat([model(clip[None]).logits for clip in CLIPS])
@@ -103,6 +103,18 @@ def test_a_layer_mix_weights_each_layers_mean_and_deviation():
     np.testing.assert_allclose(ours, softmax(branch.pooling.layer_weights.numpy()) @ pooled, atol=1e-3)
 
 
+def test_concatenated_layers_are_standardised_side_by_side():
+    branch = tiny_model("hubert-group", branch={"layer_mix": "concat"}).branches["emotion"]
+    starts = [Frames.alone(branch.encoder.front_end(clip)) for clip in CLIPS]
+    sums = torch.cat([branch.encoder.sums(start) for start in starts])
+    means = np.array([[branch.encoder.advance(s, depth).values[0].numpy().mean(0) for depth in (1, 2)] for s in starts])
+    np.testing.assert_allclose(branch.pooling(sums), means.reshape(4, 64) / 2, atol=1e-3)
+    branch.pooling.standardize(sums)
+    pooled = 2 * branch.pooling(sums).numpy()
+    np.testing.assert_allclose(pooled.mean(0), 0, atol=1e-4)
+    assert 0.8 < np.median(pooled.std(0)) < 1
+
+
 def test_calibration_and_threshold_are_applied_in_forward():
     raw = logits(tiny_model()).diff()[:, 0]
     expected = (2 * raw - 1).sigmoid()
@@ -136,6 +148,7 @@ def test_reloaded_equals_saved(kind, tmp_path):
     torch.testing.assert_close(logits(reloaded), logits(model))
     assert reloaded.config.threshold == 0.7
     assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".py", ".safetensors"}
+    assert len({path.stat().st_mode for path in tmp_path.glob("*")}) == 1  # whoever can read one can read all
 
 
 def test_a_shared_front_end_runs_once():

@@ -12,7 +12,8 @@ def overrides(corpus, backbone, *more):
     return [
         f"data.dir={corpus}",
         f"encoder={{backbone: {backbone}, layers: 2, frozen_layers: 0}}",
-        "trainer={num_train_epochs: 2, per_device_train_batch_size: 7, learning_rate: 1e-3, bf16: false, use_cpu: true}",
+        "trainer={num_train_epochs: 2, per_device_train_batch_size: 7, learning_rate: 1e-3}",
+        "trainer={bf16: false, use_cpu: true}",
         "paralinguistic.units=8",
         "timing.projection_size=16",
         *more,

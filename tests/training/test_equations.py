@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import expit, log_softmax
+
 from speech import utterance
 from tiny import tiny_model
-
 from valtiming.encoders_valtiming import Frames
 from valtiming.train.augment import augment
 from valtiming.train.balance import class_weights, downsample
@@ -41,7 +41,9 @@ def test_equations_1_to_6(encoder):
     task.alpha_logit.fill_(0.7)
     weights = [0.5, 1, 1, 3, 1, 1, 1]
     rows = [{"emotion": 0, "sentiment": 2}, {"emotion": 3, "sentiment": None}, {"emotion": 0, "sentiment": 1}]
-    targets = EmotionTrainer.targets(SimpleNamespace(_weights=weights), [SimpleNamespace(row=row) for row in rows], None)
+    targets = EmotionTrainer.targets(
+        SimpleNamespace(_weights=weights), [SimpleNamespace(row=row) for row in rows], None
+    )
     loss, _ = task(batch(encoder), {name: torch.tensor([target[name] for target in targets]) for name in targets[0]})
 
     means = np.stack([encoder.model((clip - clip.mean())[None]).last_hidden_state[0].numpy().mean(0) for clip in CLIPS])
@@ -65,6 +67,14 @@ def test_equations_7_and_8(encoder):
         log_p = log_softmax(linear(task.unit_head, hidden.numpy()), axis=1)
         losses += [-log_p[t, unit[t]] for t in np.flatnonzero(mask)]
     assert loss.item() == pytest.approx(np.mean(losses), abs=1e-4)
+
+
+def test_labels_are_smoothed_in_training_alone(encoder):
+    task, logits = EmotionTask(encoder), torch.tensor([[2.0, -1.0]])
+    task.label_smoothing = 0.2
+    log_p = log_softmax(logits[0].numpy())
+    assert task.train().cross_entropy(logits, torch.tensor([0])).item() == pytest.approx(-log_p @ [0.9, 0.1])
+    assert task.eval().cross_entropy(logits, torch.tensor([0])).item() == pytest.approx(-log_p[0])
 
 
 def test_span_starts_mask_about_half_and_never_nothing():

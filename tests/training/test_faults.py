@@ -12,8 +12,8 @@ import sys
 
 import pytest
 from runs import TIMING_ONLY, largest_difference, overrides, train
-from tiny import save_backbone
 
+from tiny import save_backbone
 from valtiming import ValTimingError
 from valtiming.train import checkpoints
 from valtiming.train.deciding import TimingTask
@@ -80,7 +80,14 @@ def test_two_processes_equal_one(tmp_path, corpus_dir, backbone_dir):
         f"distil={{enabled: true, encoder: {{backbone: {student}, layers: 1}}}}",
     )
     one = train(tmp_path / "one", corpus_dir, backbone_dir, *settings)
-    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    ]
     command = [*launch, "-m", "valtiming.train", "small", "--output", tmp_path / "two"]
     result = subprocess.run([*command, *overrides(corpus_dir, backbone_dir, *settings)], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 from runs import TIMING_ONLY, largest_difference, overrides, train, weights
-from speech import RATE, write_corpus
-from tiny import save_backbone
 
 import valtiming
+from speech import RATE, write_corpus
+from tiny import save_backbone
 from valtiming import ValTimingError
 from valtiming.audio import load_audio
 from valtiming.cli import main
@@ -74,7 +74,11 @@ def test_a_second_run_skips_finished_stages(run, corpus_dir, backbone_dir, no_tr
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [("seed=1", "seed was 42, not 1"), ("timing.fusion=mha", "fusion was concat"), ("data.limit=7", "data has changed")],
+    [
+        ("seed=1", "seed was 42, not 1"),
+        ("timing.fusion=mha", "fusion was concat"),
+        ("data.limit=7", "data has changed"),
+    ],
 )
 def test_a_stage_made_with_other_settings_is_not_reused(run, corpus_dir, backbone_dir, no_training, change, message):
     with pytest.raises(ValTimingError, match=message):
@@ -153,7 +157,9 @@ def test_a_frozen_front_end_hears_each_clip_once(tmp_path, corpus_dir, backbone_
 def test_the_front_end_can_be_trained_with_activation_checkpointing(tmp_path, corpus_dir, backbone_dir):
     from transformers import TrainingArguments
 
-    option = next(name for name in ("activation_checkpointing", "gradient_checkpointing") if hasattr(TrainingArguments, name))
+    option = next(
+        name for name in ("activation_checkpointing", "gradient_checkpointing") if hasattr(TrainingArguments, name)
+    )
     train(tmp_path, corpus_dir, backbone_dir, *TIMING_ONLY, "encoder.freeze_front_end=false", f"trainer.{option}=true")
     name = "feature_extractor.conv_layers.0.conv.weight"
     trained = weights(tmp_path / "model")[f"branches.paralinguistic.encoder.model.{name}"]
@@ -183,7 +189,9 @@ def test_the_test_split_can_be_scored_later(tmp_path, corpus_dir, backbone_dir, 
 
 def test_distillation_is_added_to_a_finished_run(run, tmp_path, corpus_dir, backbone_dir):
     output = shutil.copytree(run, tmp_path / "run")
-    unlabelled = shutil.copytree(corpus_dir / "audio", tmp_path / "unlabelled", ignore=shutil.ignore_patterns("[0-3]-*"))
+    unlabelled = shutil.copytree(
+        corpus_dir / "audio", tmp_path / "unlabelled", ignore=shutil.ignore_patterns("[0-3]-*")
+    )
     student = save_backbone(tmp_path / "whisper", "whisper")
     distil = (
         f"distil={{enabled: true, unlabelled: {unlabelled}, encoder: {{backbone: {student}, layers: 1}}}}",
@@ -203,7 +211,9 @@ def test_no_stage_hears_a_folds_held_out_speakers(tmp_path, backbone_dir):
     tested = []
     for fold in range(4):
         rows = stage_rows(recipe, ["emotion", "paralinguistic", "timing", "distil"], fold)
-        heard = {name: {split: {row["speaker"] for row in part} for split, part in s.items()} for name, s in rows.items()}
+        heard = {
+            name: {split: {row["speaker"] for row in part} for split, part in s.items()} for name, s in rows.items()
+        }
         test, validation = heard["timing"]["test"], heard["timing"]["validation"]
         tested += test
         for stage in heard.values():
@@ -214,6 +224,8 @@ def test_no_stage_hears_a_folds_held_out_speakers(tmp_path, backbone_dir):
 
 def test_seeds_and_folds_are_summarised(tmp_path, corpus_dir, backbone_dir):
     result = train(tmp_path, corpus_dir, backbone_dir, *TIMING_ONLY, "seeds=[1,2]", "folds=3", "trainer.max_steps=1")
-    losses = [json.loads(path.read_text())["test"]["loss"] for path in tmp_path.glob("seed-*/fold-*/timing/metrics.json")]
+    losses = [
+        json.loads(path.read_text())["test"]["loss"] for path in tmp_path.glob("seed-*/fold-*/timing/metrics.json")
+    ]
     assert len(set(losses)) == 6
     assert result["timing"]["test"]["loss"]["mean"] == pytest.approx(np.mean(losses))

@@ -28,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="auto, separate, mix, or one channel's number from 0",
     )
     parser.add_argument(
-        "--segments", metavar="F", help="score these utterances: a table, TextGrid, ELAN or Audacity file; F#TIER for one tier"
+        "--segments",
+        metavar="F",
+        help="score these utterances: a table, TextGrid, ELAN or Audacity file; F#TIER for one tier",
     )
     parser.add_argument("--encoding", default="utf-8", help="of the --segments file")
     add_detector_arguments(parser)

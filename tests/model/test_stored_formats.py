@@ -1,0 +1,33 @@
+"""Files that format version 1 wrote. Never regenerate them: every later release must read them as they are."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import valtiming
+from valtiming.train.recipe import load_recipe
+
+STORED = Path(__file__).with_name("format-1")
+
+
+@pytest.mark.parametrize(("name", "expected"), [("full", [0.467477, 0.425582]), ("compact", [0.489501, 0.485187])])
+def test_a_stored_model_gives_the_scores_it_gave(name, expected):
+    detector, time = valtiming.load(STORED / name), np.arange(20_000) / 16_000
+    chirps = [
+        0.3 * np.sin(2 * np.pi * hertz * time * (1 + time)) + 0.01 * np.sin(time**2 * 1e4) for hertz in (150, 900)
+    ]
+    assert [detector.score(chirp, 16_000) for chirp in chirps] == pytest.approx(expected, abs=1e-4)
+    assert detector.threshold == 0.4
+
+
+def test_a_stored_recipe_keeps_every_setting():
+    def flat(value, path=()):
+        if not isinstance(value, dict):
+            return {path: value}
+        return {key: leaf for name, part in value.items() for key, leaf in flat(part, (*path, name)).items()}
+
+    stored = flat(yaml.safe_load((STORED / "recipe.yaml").read_text()))
+    assert len(stored) > 100
+    assert stored.items() <= flat(load_recipe(STORED / "recipe.yaml").model_dump()).items()
