@@ -69,8 +69,7 @@ class DistilTrainer(DecidingTrainer):
         teacher = load_torch_model(folder).eval().to(self.args.device)
         config = teacher.config
         hearing = Hearing.of(config.to_dict())
-        # At the depth where this run's timing stage left them, the clips are in the cache already.
-        depths = [min(self.job.frozen_layers, len(encoder.layers)) for encoder in teacher.encoders]
+        depths = [len(encoder.layers) for encoder in teacher.encoders]
         features = Features(teacher.encoders, depths, cache, config.shared_front_end)
 
         @torch.no_grad()

@@ -21,7 +21,7 @@ def front_end_key(encoder: Encoder) -> str:
     """Equal for two encoders only if their front ends give the same features."""
     config = encoder.model.config
     shape = [getattr(config, name, None) for name in ("conv_stride", "feat_extract_activation", "num_mel_bins")]
-    return key_of(shape, encoder.normalize, encoder.block_samples, _weights_digest([front_end_module(encoder)]))
+    return key_of(shape, encoder.normalize, encoder.block_samples, *_running_digests([front_end_module(encoder)]))
 
 
 class Features:
@@ -38,14 +38,7 @@ class Features:
             for encoder, depth in zip(encoders, depths, strict=True)
         ]
         self._front_keys = [front_end_key(front) for front in self._fronts]
-        self._keys = [
-            key_of(
-                key, depth, len(encoder.layers), bool(encoder.layer_mix), _weights_digest(modules_below(encoder, depth))
-            )
-            for key, encoder, depth in zip(
-                self._front_keys, encoders, np.maximum(self._depths, 0).tolist(), strict=True
-            )
-        ]
+        self._keys = list(map(_keys_by_depth, encoders, self._front_keys, self._depths))
 
     def of(self, example: Example, altered: Samples | None = None) -> list[Frames]:
         """One clip, as a batch of one for each encoder. `altered` samples replace the example's, and are not kept."""
@@ -53,38 +46,43 @@ class Features:
 
         def once(key: str, compute: Callable[[], np.ndarray], keep: bool = True) -> Tensor:
             if key not in made:
-                made[key] = (
-                    self._cache.get(key_of(example.key, key), compute) if keep and altered is None else compute()
-                )
+                keep = keep and altered is None
+                made[key] = self._cache.get(key_of(example.key, key), compute) if keep else compute()
             return torch.from_numpy(made[key]).to(self._encoders[0].model.device)
+
+        def kept(key: str) -> bool:
+            return altered is None and key_of(example.key, key) in self._cache
 
         waveform = partial(
             once, "samples", lambda: self._cache.read(example.key) if altered is None else altered, False
         )
-        return [self._branch(index, waveform, once) for index in range(len(self._encoders))]
+        return [self._branch(index, waveform, once, kept) for index in range(len(self._encoders))]
 
     @torch.no_grad()
-    def _branch(self, index: int, waveform: Callable[[], Tensor], once: Callable[..., Tensor]) -> Frames:
-        encoder, front, depth, key = self._encoders[index], self._fronts[index], self._depths[index], self._keys[index]
-        if depth == WAVEFORM:
-            return Frames.pad([waveform()])._replace(depth=WAVEFORM)
+    def _branch(
+        self, index: int, waveform: Callable[[], Tensor], once: Callable[..., Tensor], kept: Callable[[str], bool]
+    ) -> Frames:
+        encoder, front, keys = self._encoders[index], self._fronts[index], self._keys[index]
 
-        def features() -> Frames:
-            costly = front.block_samples is None  # a log-mel is as quick to compute as to read
-            return Frames.pad([once(self._front_keys[index], lambda: _array(front.front_end(waveform())), costly)])
+        def at(depth: int) -> Frames:
+            if depth == WAVEFORM:
+                return Frames.pad([waveform()])._replace(depth=WAVEFORM)
+            if depth == 0:
+                costly = front.block_samples is None  # a log-mel is as quick to compute as to read
+                return Frames.pad([once(keys[0], lambda: _array(front.front_end(waveform())), costly)])
+            rows = once(keys[depth], partial(packed, depth))
+            pooled = 3 * (depth if encoder.layer_mix else depth == len(encoder.layers))
+            sums = tuple(rows[None, first : first + 3] for first in range(0, pooled, 3))
+            return Frames.pad([rows[pooled:]])._replace(sums=sums, depth=depth)
 
-        def packed() -> np.ndarray:
+        def packed(depth: int) -> np.ndarray:
             """The pooled layers' sums, three rows each; then the frames, unless no layer is left to need them."""
-            frames = encoder.advance(features(), depth)
+            start = max((lower for lower in range(1, depth) if kept(keys[lower])), default=0)  # as a stage left it
+            frames = encoder.advance(at(start), depth)
             values = [frames.values[0]] if depth < len(encoder.layers) else []
             return _array(torch.cat([*(sums[0] for sums in frames.sums), *values]))
 
-        if depth == 0:
-            return features()
-        rows = once(key, packed)
-        pooled = 3 * (depth if encoder.layer_mix else depth == len(encoder.layers))
-        sums = tuple(rows[None, first : first + 3] for first in range(0, pooled, 3))
-        return Frames.pad([rows[pooled:]])._replace(sums=sums, depth=depth)
+        return at(self._depths[index])
 
 
 def collate(clips: Sequence[Frames]) -> Frames:
@@ -103,9 +101,19 @@ def _array(tensor: Tensor) -> np.ndarray:
     return tensor.float().contiguous().cpu().numpy()
 
 
-def _weights_digest(modules: Sequence[torch.nn.Module]) -> str:
-    digest = hashlib.sha256()
+def _keys_by_depth(encoder: Encoder, front_key: str, depth: int) -> list[str]:
+    """A key for each depth from 0 to `depth`, made from all the weights beneath it."""
+    digests = _running_digests(modules_below(encoder, max(depth, 0)))
+    shape = len(encoder.layers), bool(encoder.layer_mix)
+    lower = range(1, depth + 1)
+    return [front_key, *(key_of(front_key, d, *shape, digests[len(modules_below(encoder, d)) - 1]) for d in lower)]
+
+
+def _running_digests(modules: Sequence[torch.nn.Module]) -> list[str]:
+    """For each module, a digest of its weights and those of the modules before it."""
+    digest, digests = hashlib.sha256(), []
     for module in modules:
         for tensor in module.state_dict().values():
             digest.update(_array(tensor).data)
-    return digest.hexdigest()
+        digests.append(digest.hexdigest())
+    return digests

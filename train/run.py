@@ -90,9 +90,7 @@ def _train(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> None:
     logger.info("%s: %s", name, ", ".join(f"{len(part)} {split}" for split, part in rows.items()))
     inputs = {need: folder.result(need) for need in recipe.needs(name)}
     set_seed(recipe.seed)
-    trainer = TRAINERS[name](
-        Job(name, recipe.stage(name), rows, path, args, cache, inputs, recipe.timing.encoder.frozen_layers)
-    )
+    trainer = TRAINERS[name](Job(name, recipe.stage(name), rows, path, args, cache, inputs))
     trainer.fit()
     scored = ["validation", "test"] if recipe.score_test and "test" in rows else ["validation"]
     scores = {split: _score(trainer, split) for split in scored}

@@ -52,7 +52,6 @@ class Job:
     args: Any
     cache: Cache
     inputs: dict[str, Path] = field(default_factory=dict)  # what earlier stages made, by stage
-    frozen_layers: int = 0  # of the timing stage, whose cached features a teacher can reuse
 
 
 class Task(nn.Module):
@@ -100,7 +99,8 @@ class StageTrainer(Trainer):
 
     def __init__(self, job: Job, task: Task, hearing: Hearing, depths: Sequence[int | None] | None = None) -> None:
         self.job = job
-        task.label_smoothing = job.args.label_smoothing_factor
+        # Taken from the Trainer, whose own smoothing needs a model with a config and unweighted labels.
+        task.label_smoothing, job.args.label_smoothing_factor = job.args.label_smoothing_factor, 0.0
         with job.args.main_process_first(local=False):
             self.examples = {split: prepare(rows, hearing, job.cache) for split, rows in job.rows.items()}
         self._stopping = Stopping(job.settings.patience)

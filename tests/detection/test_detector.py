@@ -135,7 +135,7 @@ def test_a_decision_comes_as_soon_as_the_silence_has_passed(starter):
 def test_a_stream_goes_on_after_a_flush(starter):
     stream, clip = starter.stream(RATE), utterance(1)[:20_001]
     first, second = (stream.feed(clip) + stream.flush() for _ in range(2))
-    assert second[0].end == pytest.approx(2 * first[0].end)
+    assert second[0].end == pytest.approx(first[0].end + len(clip) / RATE)
     assert second[0].probability == first[0].probability
     assert stream.flush() == []
 

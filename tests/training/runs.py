@@ -16,6 +16,7 @@ def overrides(corpus, backbone, *more):
         "trainer={bf16: false, use_cpu: true}",
         "paralinguistic.units=8",
         "timing.projection_size=16",
+        "timing.branches={emotion: {strategy: finetune}, paralinguistic: {strategy: finetune}}",
         *more,
     ]
 

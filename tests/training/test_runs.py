@@ -8,15 +8,18 @@ import torch
 from runs import TIMING_ONLY, largest_difference, overrides, train, weights
 
 import valtiming
-from speech import RATE, write_corpus
-from tiny import save_backbone
+from speech import RATE, utterance, write_corpus
+from tiny import save_backbone, tiny_model
 from valtiming import ValTimingError
 from valtiming.audio import load_audio
 from valtiming.cli import main
 from valtiming.encoders_valtiming import WaveEncoder
 from valtiming.train import features
+from valtiming.train.cache import Cache
+from valtiming.train.clips import Example
 from valtiming.train.corpora import stage_rows
 from valtiming.train.recipe import load_recipe
+from valtiming.train.run import run_recipe
 from valtiming.train.timing import TimingTrainer
 from valtiming.train.trainer import StageTrainer
 
@@ -63,6 +66,13 @@ def test_accumulated_equals_large_batch(run, tmp_path, corpus_dir, backbone_dir)
     steps = ["trainer.per_device_train_batch_size=1", "trainer.gradient_accumulation_steps=7"]
     train(tmp_path, corpus_dir, backbone_dir, *NO_DROPOUT, *one_by_one, *steps)
     assert largest_difference(run / "model", tmp_path / "model") < 2e-4
+
+
+def test_tuned_trains_all_three_stages(tmp_path, corpus_dir, backbone_dir):
+    settings = overrides(corpus_dir, backbone_dir, "data.corpus=folder", "trainer.num_train_epochs=1")
+    metrics = run_recipe(load_recipe("tuned", settings), tmp_path)
+    assert list(metrics) == ["emotion", "paralinguistic", "timing"]
+    assert metrics["timing"]["test"]["roc_auc"] > 0.7
 
 
 def test_a_second_run_skips_finished_stages(run, corpus_dir, backbone_dir, no_training, capsys):
@@ -142,7 +152,9 @@ def test_kept_features_train_as_fresh_ones_do(kind, tmp_path, corpus_dir, monkey
     backbone = save_backbone(tmp_path / "backbone", kind)
     settings = ("paralinguistic.enabled=false", "encoder.frozen_layers=1", "encoder.layer_mix=true", *NO_DROPOUT)
     train(tmp_path / "kept", corpus_dir, backbone, *settings)
-    monkeypatch.setattr("valtiming.train.trainer.Features", lambda e, d, *rest: features.Features(e, [0, 0], *rest))
+    monkeypatch.setattr(
+        "valtiming.train.trainer.Features", lambda e, d, *rest: features.Features(e, [0] * len(e), *rest)
+    )
     train(tmp_path / "fresh", corpus_dir, backbone, *settings)
     assert largest_difference(tmp_path / "kept" / "model", tmp_path / "fresh" / "model") < 2e-4
 
@@ -152,6 +164,19 @@ def test_a_frozen_front_end_hears_each_clip_once(tmp_path, corpus_dir, backbone_
     monkeypatch.setattr(WaveEncoder, "front_end", lambda *args: calls.append(1) or front_end(*args))
     train(tmp_path, corpus_dir, backbone_dir, "paralinguistic.enabled=false")
     assert len(calls) == 40  # over two stages, two branches and two epochs
+
+
+@pytest.mark.parametrize("kind", ["hubert-layer", "whisper"])
+def test_deeper_features_go_on_from_kept_ones(kind, tmp_path):
+    encoder, cache, calls = tiny_model(kind, branch={"layer_mix": True}).encoders[0], Cache(tmp_path), []
+    example = Example({}, "clip", len(utterance()))
+    cache.write(example.key, utterance())
+    features.Features([encoder], [1], cache).of(example)
+    deeper = features.Features([encoder], [2], cache)
+    fresh = deeper.of(example, altered=utterance())[0]
+    encoder.layers[0].register_forward_hook(lambda *_: calls.append(1))
+    torch.testing.assert_close(deeper.of(example)[0].sums, fresh.sums)
+    assert not calls
 
 
 def test_the_front_end_can_be_trained_with_activation_checkpointing(tmp_path, corpus_dir, backbone_dir):

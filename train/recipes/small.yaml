@@ -19,11 +19,13 @@ emotion:
   trainer: {num_train_epochs: 3, learning_rate: 1.0e-4}
 
 paralinguistic:
-  data: {limit: 300}
+  data: {limit: 160}
   clips: {window_seconds: 8}
   head_learning_rate: 5.0e-3
   trainer: {num_train_epochs: 2, per_device_train_batch_size: 4, learning_rate: 2.0e-4}
 
 timing:
-  head_learning_rate: 1.0e-4
-  trainer: {num_train_epochs: 2, learning_rate: 2.0e-5, metric_for_best_model: roc_auc}
+  branches: {emotion: {strategy: frozen}, paralinguistic: {strategy: frozen}}
+  encoder: {layer_mix: concat}
+  head_learning_rate: 5.0e-4
+  trainer: {num_train_epochs: 8, learning_rate: 2.0e-5, label_smoothing_factor: 0.2, metric_for_best_model: roc_auc}

@@ -15,6 +15,7 @@ distil:
   label_meaning: >-
     The starter model learned a stand-in, "this utterance carries emotion", not validation timing:
     train on real labels (valtiming train) for that.
-  extra_repeats: 4
-  augment: {share: 0.6, colour: 0.3, reverb: 0.15, noise: 0.4, telephone: 0.4, gain: 0}
-  trainer: {num_train_epochs: 4}
+  encoder: {frozen_layers: 2}  # on so few speakers, a trained encoder learns their voices
+  extra_repeats: 8
+  augment: {share: 0.8, speed: 0.8, colour: 0.3, reverb: 0.15, noise: 0.4, telephone: 0.4, gain: 0}
+  trainer: {num_train_epochs: 8}
