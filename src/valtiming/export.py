@@ -10,7 +10,7 @@ import numpy as np
 
 from valtiming import store
 from valtiming.audio import AudioPath, Samples
-from valtiming.backends import Clip, TorchBackend, load_torch_model, onnx_backend
+from valtiming.backends import Backend, Clip, TorchBackend, load_torch_model, onnx_backend
 from valtiming.errors import ValTimingError
 from valtiming.files import replacing
 from valtiming.runtime import onnx_session
@@ -18,6 +18,7 @@ from valtiming.utterances import Hearing, find_utterances, read_segments
 
 EXAMPLE = Path(__file__).parent / "dialogue.opus"
 MEAN_TOLERANCE, WORST_TOLERANCE = 0.03, 0.15  # in probability
+MAX_OFFSET = 0.5  # in log-odds; more than this is no rounding error
 
 logger = logging.getLogger(__name__)
 
@@ -59,16 +60,27 @@ def export(
 
 def add_onnx(folder: Path, clips: Sequence[Samples]) -> None:
     """Write the folder's ONNX file, unless it disagrees with torch on `clips`."""
-    from valtiming.onnx_graph import write_onnx
+    from scipy.special import logit
+
+    from valtiming.onnx_graph import shift_log_odds, write_onnx
 
     model, config = load_torch_model(folder), store.read_config(folder)
     hearing = Hearing.of(config)
     heard = [hearing.crop(clip) for clip in clips]
+
+    def scores(backend: Backend) -> np.ndarray:
+        return np.clip(backend.score([Clip(clip) for clip in heard]), 1e-6, 1 - 1e-6)
+
+    def onnx_scores(path: Path) -> np.ndarray:
+        return scores(onnx_backend(onnx_session(path, threads=0), hearing.block_samples))
+
+    exact = scores(TorchBackend(model))
     with replacing(folder / store.ONNX_FILE) as path:
         write_onnx(model, path, {store.DIGEST_KEY: store.digest(folder)})
-        backends = onnx_backend(onnx_session(path, threads=0), hearing.block_samples), TorchBackend(model)
-        fast, exact = (backend.score([Clip(clip) for clip in heard]) for backend in backends)
-        gaps = np.abs(np.subtract(fast, exact))
+        # Rounded weights push every clip the same way, and pooling averages out little else.
+        offset = np.median(logit(exact) - logit(onnx_scores(path)))
+        shift_log_odds(path, float(np.clip(offset, -MAX_OFFSET, MAX_OFFSET)))
+        gaps = np.abs(onnx_scores(path) - exact)
         found = f"{gaps.mean():.4f} on average and {gaps.max():.4f} at most, over {len(gaps)} utterances"
         if not (gaps.mean() <= MEAN_TOLERANCE and gaps.max() <= WORST_TOLERANCE):
             raise DisagreementError(f"int8 ONNX disagrees with torch: probabilities differ by {found}")

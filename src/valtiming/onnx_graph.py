@@ -75,6 +75,18 @@ def write_onnx(model: ValTimingModel, path: Path, metadata: dict[str, str]) -> N
     onnx.save(quantised, path)
 
 
+def shift_log_odds(path: Path, offset: float) -> None:
+    """Add `offset` to the log-odds of "validate", just before the file's last softmax."""
+    model = onnx.load(path)
+    nodes = model.graph.node
+    last = max(index for index, node in enumerate(nodes) if node.op_type == "Softmax")
+    model.graph.initializer.append(onnx.helper.make_tensor("int8_offset", onnx.TensorProto.FLOAT, [2], [0, offset]))
+    shift = onnx.helper.make_node("Add", [nodes[last].input[0], "int8_offset"], ["shifted_logits"])
+    nodes[last].input[0] = shift.output[0]
+    nodes.insert(last, shift)
+    onnx.save(model, path)
+
+
 def _in_encoder(node: Any) -> bool:
     return any(entry.key == "namespace" and ".encoder." in entry.value for entry in node.metadata_props)
 

@@ -1,13 +1,17 @@
 import json
 import shutil
+from statistics import median
 
 import pytest
+from scipy.special import logit
 
 import valtiming
 from speech import DIALOGUE, RATE, monologue, utterance
 from tiny import tiny_model
-from valtiming import ValTimingError, export
+from valtiming import ValTimingError, export, onnx_graph
+from valtiming.backends import load_torch_model
 from valtiming.cli import main
+from valtiming.utterances import find_utterances, read_segments
 
 
 @pytest.fixture(scope="module", params=["whisper", "hubert-group"])
@@ -33,6 +37,12 @@ def test_onnx_equals_torch(exported):
     assert heard[0] == pytest.approx(heard[1], abs=0.03)
 
 
+def test_onnx_leans_to_neither_side(exported):
+    fast, exact = valtiming.load(exported), valtiming.load(exported, backend="torch")
+    clips = [clip for _, clip in read_segments(DIALOGUE, find_utterances(DIALOGUE))]
+    assert abs(median(logit(fast.score(clip, RATE)) - logit(exact.score(clip, RATE)) for clip in clips)) < 1e-4
+
+
 def test_the_file_holds_no_local_path(exported):
     assert b"site-packages" not in (exported / "model.onnx").read_bytes()
 
@@ -56,9 +66,8 @@ def test_export_fails_and_leaves_nothing_if_onnx_disagrees(exported, tmp_path, m
     config = json.loads((exported / "config.json").read_text())
     other = shutil.copytree(exported, tmp_path / "other")
     (other / "config.json").write_text(json.dumps({**config, "calibration_bias": 3.0}))
-    monkeypatch.setattr(
-        "valtiming.onnx_graph.write_onnx", lambda _, path, __: shutil.copy(exported / "model.onnx", path)
-    )
+    stale = load_torch_model(exported)
+    monkeypatch.setattr(onnx_graph, "write_onnx", lambda _, *rest, write=onnx_graph.write_onnx: write(stale, *rest))
     with pytest.raises(ValTimingError, match="disagrees"):
         export.export(other, tmp_path / "out", [DIALOGUE])
     assert [path.name for path in tmp_path.iterdir()] == ["other"]
