@@ -14,6 +14,7 @@ from valtiming import store
 from valtiming.backends import load_torch_model
 from valtiming.export import DisagreementError, add_onnx
 from valtiming.modeling_valtiming import ValTimingModel
+from valtiming.onnx_graph import round_weights
 from valtiming.train.backbones import freeze, load_encoder
 from valtiming.train.cache import key_of
 from valtiming.train.clips import Example, prepare
@@ -54,6 +55,12 @@ class DistilTrainer(DecidingTrainer):
                 share = 1.0 if example.row["label"] is None else self.job.settings.soft_weight
                 target["target"] += share * (self._soft[example.key] - target["target"])
         return targets
+
+    def finish(self) -> None:
+        """A compact model runs in int8, so it is calibrated and scored with the weights that it will have there."""
+        round_weights(self.model.detector)
+        self.features = Features(self.model.encoders, [0], self.job.cache)  # what was kept is of the old weights
+        super().finish()
 
     def save(self, folder: Path) -> None:
         super().save(folder)

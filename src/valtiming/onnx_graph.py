@@ -17,6 +17,8 @@ from valtiming.audio import SAMPLE_RATE
 from valtiming.encoders_valtiming import BlockEncoder, Frames
 from valtiming.modeling_valtiming import ValTimingModel
 
+_STEPS = 64  # from zero to a row's largest weight, in ONNX Runtime's reduced int8 range
+
 
 class _WholeClip(nn.Module):
     """samples -> probability"""
@@ -73,6 +75,16 @@ def write_onnx(model: ValTimingModel, path: Path, metadata: dict[str, str]) -> N
         del node.metadata_props[:]  # stack traces, with this computer's paths
     onnx.helper.set_model_props(quantised, metadata)
     onnx.save(quantised, path)
+
+
+@torch.no_grad()
+def round_weights(model: ValTimingModel) -> None:
+    """Give the encoders' matrices the values that `write_onnx` will store, so that both back ends run one model."""
+    for encoder in model.encoders:
+        for module in encoder.modules():
+            if isinstance(module, nn.Linear):
+                step = module.weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / _STEPS
+                module.weight.copy_((module.weight / step).round() * step)
 
 
 def shift_log_odds(path: Path, offset: float) -> None:

@@ -17,7 +17,8 @@ from valtiming.formats import FORMATS
 
 VALTIMING = [sys.executable, "-m", "valtiming"]
 PCM = (monologue(2) * 32767).astype("<i2")
-PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+PIPES["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits it as ignored
 
 
 def detect(*arguments):

@@ -13,9 +13,8 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
 @pytest.mark.parametrize("page", ["README.md", "model_card.md", "docs/detection.md"])
-def test_python_samples_run_and_print(page, monkeypatch, capsys, tmp_path):
+def test_python_samples_run_and_print(page, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
-    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path))
     samples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert samples
     for sample in samples:

@@ -2,7 +2,9 @@ import json
 import shutil
 from statistics import median
 
+import onnx
 import pytest
+from onnx.numpy_helper import to_array
 from scipy.special import logit
 
 import valtiming
@@ -11,6 +13,7 @@ from tiny import tiny_model
 from valtiming import ValTimingError, export, onnx_graph
 from valtiming.backends import load_torch_model
 from valtiming.cli import main
+from valtiming.store import STARTER
 from valtiming.utterances import find_utterances, read_segments
 
 
@@ -41,6 +44,15 @@ def test_onnx_leans_to_neither_side(exported):
     fast, exact = valtiming.load(exported), valtiming.load(exported, backend="torch")
     clips = [clip for _, clip in read_segments(DIALOGUE, find_utterances(DIALOGUE))]
     assert abs(median(logit(fast.score(clip, RATE)) - logit(exact.score(clip, RATE)) for clip in clips)) < 1e-4
+
+
+def test_the_starters_weights_lose_nothing_in_int8():
+    stored = {tensor.name: to_array(tensor) for tensor in onnx.load(STARTER / "model.onnx").graph.initializer}
+    matrices = [
+        stored[name] * stored[name.replace("_quantized", "_scale")] for name in stored if name.endswith("_quantized")
+    ]
+    weights = load_torch_model(STARTER).encoders[0].layers[0].fc1.weight.detach().numpy().T
+    assert min(abs(matrix - weights).max() for matrix in matrices if matrix.shape == weights.shape) < 1e-3
 
 
 def test_the_file_holds_no_local_path(exported):

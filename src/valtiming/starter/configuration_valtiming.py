@@ -1,0 +1,74 @@
+"""The settings of a ValTimingModel. Hub remote code: it imports only transformers."""
+
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+FORMAT_VERSION = 1
+FUSIONS = ("concat", "attention", "gated", "mha")
+MAX_WINDOW_SECONDS = 120.0
+
+
+class ValTimingConfig(PreTrainedConfig):
+    """
+    Args:
+        branches: One dict a branch, in the order that they are fused. `name`; `encoder`, the config of a HuBERT,
+            wav2vec 2.0, WavLM or Whisper encoder, as a dict; `normalize`, whether that encoder was trained on
+            standardised audio; `pooling`, "mean" or "mean_std"; `layer_mix`, false to pool the last layer, true
+            for a learned mix of all, or "concat" for all side by side. The default is the paper's pair of HuBERT
+            encoders, at Base size.
+        shared_front_end: Whether every branch uses the first one's convolutional front end.
+        fusion: "concat", "attention", "gated" or "mha" (section 4.3).
+        threshold: The answer is "validate" when its probability is at least this.
+        calibration_scale, calibration_bias: The log-odds of "validate" are `scale * raw + bias`.
+        window_seconds: How much of an utterance's end the model hears.
+        trim: Whether the silence around a clip was cut off in training, and so should be in use.
+        label_meaning: One sentence on what the positive training label meant.
+    """
+
+    model_type = "valtiming"
+
+    def __init__(
+        self,
+        branches: list[dict[str, Any]] | None = None,
+        shared_front_end: bool = False,
+        fusion: str = "concat",
+        projection_size: int = 256,
+        dropout: float = 0.1,
+        fusion_heads: int = 4,
+        threshold: float = 0.5,
+        calibration_scale: float = 1.0,
+        calibration_bias: float = 0.0,
+        window_seconds: float = MAX_WINDOW_SECONDS,
+        trim: bool = True,
+        label_meaning: str = "This model has not been trained.",
+        format_version: int = FORMAT_VERSION,
+        **kwargs: Any,
+    ) -> None:
+        if format_version > FORMAT_VERSION:
+            raise ValueError(f"this model has format version {format_version}; upgrade valtiming to open it")
+        if branches is None:
+            branches = [{"name": name, "encoder": {"model_type": "hubert"}} for name in ("emotion", "paralinguistic")]
+        if fusion not in FUSIONS:
+            raise ValueError(f"fusion must be one of {', '.join(FUSIONS)}, not {fusion!r}")
+        if fusion == "gated" and len(branches) != 2:
+            raise ValueError(f"gated fusion blends two branches, not {len(branches)}")
+        self.branches = [{"normalize": True, "pooling": "mean", "layer_mix": False, **branch} for branch in branches]
+        self.shared_front_end = shared_front_end
+        self.fusion = fusion
+        self.projection_size = projection_size
+        self.dropout = dropout
+        self.fusion_heads = fusion_heads
+        self.threshold = threshold
+        self.calibration_scale = calibration_scale
+        self.calibration_bias = calibration_bias
+        self.window_seconds = window_seconds
+        self.trim = trim
+        self.label_meaning = label_meaning
+        self.format_version = format_version
+        kwargs.setdefault("id2label", {0: "non-validate", 1: "validate"})
+        kwargs.setdefault("label2id", {"non-validate": 0, "validate": 1})
+        super().__init__(**kwargs)
+
+
+ValTimingConfig.register_for_auto_class()

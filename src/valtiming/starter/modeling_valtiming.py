@@ -1,0 +1,230 @@
+"""The validation-timing model of section 2.3. Hub remote code: it imports only torch, transformers and its siblings."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import PreTrainedModel, Wav2Vec2FeatureExtractor
+from transformers import initialization as init
+from transformers.utils import ModelOutput
+
+from .configuration_valtiming import ValTimingConfig
+from .encoders_valtiming import SAMPLE_RATE, WINDOW_SAMPLES, Encoder, Frames, build_encoder
+
+
+@dataclass
+class ValTimingOutput(ModelOutput):
+    """`logits` are calibrated, (batch, 2); `validate` is the answer at the model's own threshold, (batch,)."""
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    validate: Tensor | None = None
+
+
+class Pooling(nn.Module):
+    """The mean over unpadded frames (Eq. 1); optionally with the deviation, standardised, and over all layers."""
+
+    center: Tensor
+    scale: Tensor
+
+    def __init__(self, encoder: Encoder, kind: str) -> None:
+        super().__init__()
+        self.with_deviation = {"mean": False, "mean_std": True}[kind]
+        layers, size = len(encoder.layers) if encoder.layer_mix else 1, encoder.width * (1 + self.with_deviation)
+        self.layer_weights = nn.Parameter(torch.zeros(layers)) if encoder.layer_mix is True else None
+        self.width = size if encoder.layer_mix is True else layers * size
+        self.register_buffer("center", torch.zeros(layers, size))
+        self.register_buffer("scale", torch.ones(layers, size))
+
+    def forward(self, sums: Tensor) -> Tensor:
+        """(batch, layers, 3, width) `frame_sums` -> (batch, self.width)"""
+        pooled = (self._moments(sums) - self.center) / self.scale
+        if self.layer_weights is None:
+            return pooled.flatten(1) / pooled.shape[1]  # so that a learning rate suits any number of layers
+        return (self.layer_weights.softmax(0)[:, None] * pooled).sum(1)
+
+    def standardize(self, sums: Tensor) -> None:
+        """Give these clips' pooled features zero mean and about unit variance.
+
+        Pooled features differ little between clips beside what all clips share, which makes a new head slow to learn.
+        """
+        deviation, self.center = torch.std_mean(self._moments(sums), dim=0, correction=0)
+        self.scale = deviation + 0.1 * deviation.mean(-1, keepdim=True) + 1e-4
+
+    def _moments(self, sums: Tensor) -> Tensor:
+        count, total, squares = sums.unbind(2)
+        mean = total / count
+        if not self.with_deviation:
+            return mean
+        return torch.cat([mean, ((squares / count - mean.square()).clamp(min=0) + 1e-4).sqrt()], dim=-1)
+
+
+class Branch(nn.Module):
+    """Speech encoder -> pooling -> projection, GELU and dropout."""
+
+    def __init__(self, encoder: Encoder, pooling: str, config: ValTimingConfig) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.pooling = Pooling(encoder, pooling)
+        self.projection = nn.Linear(self.pooling.width, config.projection_size)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, frames: Frames) -> Tensor:
+        return self.project(self.encoder.sums(frames))
+
+    def project(self, sums: Tensor) -> Tensor:
+        return self.dropout(F.gelu(self.projection(self.pooling(sums).to(self.projection.weight.dtype))))
+
+
+# The fusions of section 4.3. Each takes (batch, branches, size) to (batch, width).
+
+
+class ConcatFusion(nn.Module):
+    def __init__(self, config: ValTimingConfig) -> None:
+        super().__init__()
+        self.width = config.projection_size * len(config.branches)
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        return embeddings.flatten(1)
+
+
+class AttentionFusion(nn.Module):
+    def __init__(self, config: ValTimingConfig) -> None:
+        super().__init__()
+        self.width = config.projection_size
+        self.score = nn.Sequential(nn.Linear(self.width, self.width), nn.Tanh(), nn.Linear(self.width, 1))
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        return (self.score(embeddings).softmax(1) * embeddings).sum(1)
+
+
+class GatedFusion(nn.Module):
+    def __init__(self, config: ValTimingConfig) -> None:
+        super().__init__()
+        self.width = config.projection_size
+        self.gate = nn.Linear(2 * self.width, self.width)
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        gate = self.gate(embeddings.flatten(1)).sigmoid()
+        return gate * embeddings[:, 0] + (1 - gate) * embeddings[:, 1]
+
+
+class MultiHeadFusion(nn.Module):
+    def __init__(self, config: ValTimingConfig) -> None:
+        super().__init__()
+        self.width = config.projection_size
+        self.attention = nn.MultiheadAttention(self.width, config.fusion_heads, batch_first=True)
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        return self.attention(embeddings, embeddings, embeddings, need_weights=False)[0].mean(1)
+
+
+FUSION_CLASSES = {"concat": ConcatFusion, "attention": AttentionFusion, "gated": GatedFusion, "mha": MultiHeadFusion}
+
+
+class ValTimingModel(PreTrainedModel):
+    """Named branches, a fusion and a two-way head: should the listener validate at the end of this utterance?"""
+
+    config_class = ValTimingConfig
+    base_model_prefix = "valtiming"
+    main_input_name = "input_values"
+    input_modalities = "audio"
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+
+    def __init__(self, config: ValTimingConfig, encoders: Sequence[Encoder] | None = None) -> None:
+        super().__init__(config)
+        self.branches: Any = nn.ModuleDict()
+        for branch, encoder in zip(config.branches, encoders or map(build_encoder, config.branches), strict=True):
+            self.branches[branch["name"]] = Branch(encoder, branch["pooling"], config)
+        self.fusion: Any = FUSION_CLASSES[config.fusion](config)
+        self.classifier = nn.Linear(self.fusion.width, 2)
+        self.post_init()
+        if config.shared_front_end:
+            for encoder in self.encoders[1:]:
+                encoder.model.feature_extractor = None
+
+    @classmethod
+    def from_encoders(cls, encoders: Mapping[str, Encoder], pooling: str = "mean", **settings: Any) -> "ValTimingModel":
+        """A new head on pretrained encoders. `settings` go to `ValTimingConfig`."""
+        branches = [{"name": name, "pooling": pooling, **encoder.describe()} for name, encoder in encoders.items()]
+        return cls(ValTimingConfig(branches=branches, **settings), list(encoders.values()))
+
+    @property
+    def encoders(self) -> list[Encoder]:
+        return [branch.encoder for branch in self.branches.values()]
+
+    def forward(
+        self,
+        input_values: Tensor,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        return_dict: bool = True,
+    ) -> ValTimingOutput:
+        """
+        Args:
+            input_values: (batch, samples) of 16 kHz audio, one utterance a row, not normalised.
+            attention_mask: (batch, samples), 0 on padding.
+            labels: (batch,), 1 for "validate".
+        """
+        if attention_mask is None:
+            clips = list(input_values)
+        else:
+            clips = [clip[keep] for clip, keep in zip(input_values, attention_mask.bool(), strict=True)]
+        clips = [self._window(clip) for clip in clips]
+        frames: list[Frames] = []
+        for encoder in self.encoders:
+            shared = frames and self.config.shared_front_end
+            frames.append(frames[0] if shared else Frames.pad([encoder.front_end(clip) for clip in clips]))
+        logits = self.classify(frames)
+        output = ValTimingOutput(
+            loss=None if labels is None else F.cross_entropy(logits, labels),
+            logits=logits,
+            validate=logits.softmax(-1)[:, 1] >= self.config.threshold,
+        )
+        return output if return_dict else output.to_tuple()
+
+    def classify(self, frames: Sequence[Frames]) -> Tensor:
+        """Logits from each branch's frames, at whatever depth they stand."""
+        return self.fuse([branch(part) for branch, part in zip(self.branches.values(), frames, strict=True)])
+
+    def fuse(self, embeddings: Sequence[Tensor]) -> Tensor:
+        logits = self.classifier(self.fusion(torch.stack(list(embeddings), dim=1))).float()
+        return logits * self.config.calibration_scale + logits.new_tensor([0.0, self.config.calibration_bias])
+
+    def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
+        """Also save what `AutoModelForAudioClassification`, `AutoFeatureExtractor` and `pipeline` need."""
+        self.config.auto_map = {
+            "AutoConfig": "configuration_valtiming.ValTimingConfig",
+            "AutoModel": "modeling_valtiming.ValTimingModel",
+            "AutoModelForAudioClassification": "modeling_valtiming.ValTimingModel",
+        }
+        self.config.block_samples = self.encoders[0].block_samples  # for readers of config.json that lack torch
+        super().save_pretrained(save_directory, **kwargs)
+        for weights in Path(save_directory).glob("*.safetensors"):  # safetensors lets only the owner read them
+            shutil.copymode(weights.with_name("config.json"), weights)
+        Wav2Vec2FeatureExtractor(do_normalize=False, return_attention_mask=True).save_pretrained(save_directory)
+
+    def _window(self, clip: Tensor) -> Tensor:
+        """The end of the clip; for a block encoder, starting on the edge of a block."""
+        if len(clip) < WINDOW_SAMPLES:
+            raise ValueError(f"a clip needs at least {WINDOW_SAMPLES} samples (25 ms), but one has {len(clip)}")
+        excess = max(len(clip) - round(self.config.window_seconds * SAMPLE_RATE), 0)
+        return clip[excess + -excess % (self.encoders[0].block_samples or 1) :]
+
+    @torch.no_grad()
+    def _init_weights(self, module: nn.Module) -> None:
+        super()._init_weights(module)
+        if isinstance(module, Pooling):
+            init.zeros_(module.center)
+            init.ones_(module.scale)
+            if module.layer_weights is not None:
+                init.zeros_(module.layer_weights)
+
+
+ValTimingModel.register_for_auto_class("AutoModel")
