@@ -86,6 +86,8 @@ def screenshot(browser: Browser, address: str, path: Path) -> None:
     page = open_page(browser, address, viewport={"width": 1180, "height": 900}, device_scale_factor=1.5)
     page.click("#example")
     page.wait_for_selector("#result .vt-row")
+    page.locator("input[type=number]").first.fill("0.4")  # the example's voices are too flat for the starter's own
+    page.keyboard.press("Tab")
     page.mouse.move(0, 0)
     page.wait_for_timeout(2000)
     page.screenshot(path=path, full_page=True)
