@@ -124,7 +124,12 @@ class MultiHeadFusion(nn.Module):
         return self.attention(embeddings, embeddings, embeddings, need_weights=False)[0].mean(1)
 
 
-FUSION_CLASSES = {"concat": ConcatFusion, "attention": AttentionFusion, "gated": GatedFusion, "mha": MultiHeadFusion}
+FUSION_CLASSES: dict[str, Any] = {
+    "concat": ConcatFusion,
+    "attention": AttentionFusion,
+    "gated": GatedFusion,
+    "mha": MultiHeadFusion,
+}
 
 
 class ValTimingModel(PreTrainedModel):
