@@ -21,7 +21,7 @@ from valtiming.train.corpora import stage_rows
 from valtiming.train.recipe import load_recipe
 from valtiming.train.run import run_recipe
 from valtiming.train.timing import TimingTrainer
-from valtiming.train.trainer import StageTrainer
+from valtiming.train.trainer import StageTrainer, Task
 
 NO_DROPOUT = ("encoder.dropout=0", "emotion.dropout=0", "timing.dropout=0")
 
@@ -228,6 +228,23 @@ def test_distillation_is_added_to_a_finished_run(run, tmp_path, corpus_dir, back
     assert largest_difference(run / "model", output / "teacher") == 0
     assert valtiming.load(output).backend == "onnx"
     assert_detector_gives_the_runs_predictions(output, "distil", tolerance=0.05)
+
+
+def test_all_four_stages_learn_in_bf16(tmp_path, corpus_dir, backbone_dir, monkeypatch):
+    seen, cross_entropy = set(), Task.cross_entropy
+
+    def watched(task, logits, target):
+        seen.add(torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu"))
+        return cross_entropy(task, logits, target)
+
+    monkeypatch.setattr(Task, "cross_entropy", watched)
+    student = save_backbone(tmp_path / "whisper", "whisper")
+    distil = f"distil={{enabled: true, encoder: {{backbone: {student}, layers: 1}}}}"
+    metrics = train(tmp_path / "run", corpus_dir, backbone_dir, *NO_DROPOUT, distil, "trainer.bf16=true")
+    assert seen == {torch.bfloat16}
+    assert min(metrics[stage]["test"]["roc_auc"] for stage in ("timing", "distil")) > 0.9
+    assert {value.dtype for value in weights(tmp_path / "run" / "teacher").values()} == {torch.float32}
+    assert_detector_gives_the_runs_predictions(tmp_path / "run", "distil", tolerance=0.05)
 
 
 def test_no_stage_hears_a_folds_held_out_speakers(tmp_path, backbone_dir):
