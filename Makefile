@@ -1,17 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+PYTEST := pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+.PHONY: demo test test-lowest lint
 
 demo: .venv/installed
 	$(BIN)/valtiming detect examples/dialogue.opus
 
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST)
+
+# The same tests at the lowest version that pyproject.toml allows of each dependency. torch stays at its pin.
+test-lowest: .venv/installed-dev
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/pip install -q --no-compile -c constraints.txt torch
+	$(BIN)/uv pip install -q --python .venv-lowest --resolution lowest-direct -c constraints.txt -e '.[dev]'
+	OMP_NUM_THREADS=1 .venv-lowest/bin/$(PYTEST)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 $(BIN)/python:

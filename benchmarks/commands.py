@@ -8,7 +8,7 @@ import numpy as np
 from common import DIALOGUE, VALTIMING, print_load, process, speech, write_corpus, write_wav
 
 from valtiming.cli import COMMANDS
-from valtiming.data_builders.tables import write_table
+from valtiming.formats.tables import write_table
 
 
 def tables(folder: Path, count: int) -> tuple[Path, Path]:

@@ -11,9 +11,11 @@ from statistics import median
 
 import numpy as np
 
-from valtiming.audio import SAMPLE_RATE, load_audio
-from valtiming.export import EXAMPLE
-from valtiming.utterances import find_utterances, read_segments
+from valtiming.audio import load_audio
+from valtiming.audio.samples import SAMPLE_RATE
+from valtiming.audio.segments import read_segments
+from valtiming.audio.utterances import find_utterances
+from valtiming.inference.store import EXAMPLE
 
 VALTIMING = str(Path(sys.executable).with_name("valtiming"))
 HUBERT_LARGE = {

@@ -13,7 +13,7 @@ import wave
 from pathlib import Path
 
 from valtiming.cli import main
-from valtiming.data_builders.tables import write_table
+from valtiming.formats.tables import write_table
 
 SIZES = (10_000, 100_000)
 MAX_RATIO = 12

@@ -8,9 +8,9 @@ from common import HUBERT_LARGE, print_load, report, side_by_side, speech
 from transformers import AutoConfig, HubertModel
 
 import valtiming
-from valtiming.audio import SAMPLE_RATE
+from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.configuration_valtiming import ValTimingConfig
-from valtiming.export import export
+from valtiming.hub.export import export
 from valtiming.modeling_valtiming import ValTimingModel
 
 

@@ -16,9 +16,9 @@ from common import DIALOGUE, HUBERT_LARGE, side_by_side, speech, write_corpus
 from transformers import AutoConfig, HubertModel
 
 import valtiming
-from valtiming.audio import SAMPLE_RATE
-from valtiming.train.recipe import load_recipe
-from valtiming.train.run import run_recipe
+from valtiming.audio.samples import SAMPLE_RATE
+from valtiming.train.recipes.loading import load_recipe
+from valtiming.train.runs.run import run_recipe
 
 GPU_LIMIT_GB = 24
 

@@ -9,7 +9,7 @@ from common import print_load, report, side_by_side, speech
 from loguru import logger
 
 import valtiming
-from valtiming.audio import SAMPLE_RATE
+from valtiming.audio.samples import SAMPLE_RATE
 
 CHUNK = 320  # 20 ms, as Pipecat's transports deliver it
 SILENCE = 0.2  # Pipecat's default

@@ -8,8 +8,8 @@ import argparse
 import logging
 from pathlib import Path
 
-from valtiming.train.recipe import load_recipe
-from valtiming.train.run import run_recipe
+from valtiming.train.recipes.loading import load_recipe
+from valtiming.train.runs.run import run_recipe
 
 BOTH = [
     "seeds=[1,2,3]",

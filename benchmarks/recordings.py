@@ -8,7 +8,7 @@ from pathlib import Path
 
 from common import DIALOGUE, VALTIMING, print_load, process, report, side_by_side, speech, write_wav
 
-from valtiming.audio import SAMPLE_RATE
+from valtiming.audio.samples import SAMPLE_RATE
 
 # The least that any such tool must do: decode, and run Silero's fastest model over each channel.
 DECODE_AND_VAD = """

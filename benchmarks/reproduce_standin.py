@@ -18,7 +18,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from valtiming.cli import main as valtiming
-from valtiming.data_builders.tables import read_table, write_table
+from valtiming.formats.tables import read_table, write_table
 
 LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BASELINES = ["--xlsr", "facebook/wav2vec2-base-960h", "--bert", "google-bert/bert-base-multilingual-cased"]

@@ -19,8 +19,9 @@ import soundfile
 from playwright.sync_api import Browser, Page, sync_playwright
 
 import valtiming
-from valtiming.audio import SAMPLE_RATE, load_audio
-from valtiming.export import EXAMPLE
+from valtiming.audio import load_audio
+from valtiming.audio.samples import SAMPLE_RATE
+from valtiming.inference.store import EXAMPLE
 
 ROUNDS, VISITORS = 5, 8
 

@@ -7,8 +7,8 @@ second sentence are held out. All are labelled calm by rule: nobody has listened
 import argparse
 from pathlib import Path
 
-from valtiming.data_builders.tables import write_table
-from valtiming.utterances import find_utterances
+from valtiming.audio.utterances import find_utterances
+from valtiming.formats.tables import write_table
 
 
 def utterances(paths: list[Path], split: str) -> list[dict[str, object]]:

@@ -10,9 +10,11 @@ import soundfile
 from scipy.signal import resample_poly
 
 import valtiming
-from valtiming.audio import SAMPLE_RATE, load_audio
+from valtiming.audio import load_audio
+from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.data_builders import load_corpus
-from valtiming.train.clips import read_clips
+from valtiming.data_builders.schema import Row
+from valtiming.train.data.clips import read_clips
 from valtiming.train.evaluation.metrics import timing_scores
 
 
@@ -61,7 +63,7 @@ def main() -> None:
     def read(folders: object) -> tuple[np.ndarray, list[np.ndarray]]:
         rows = load_corpus("folder", folders, label_column="emotional", require=())[args.split].to_list()
         return np.array([row["label"] for row in rows]), [
-            clip for _, clip in sorted(read_clips(rows), key=lambda c: c[0])
+            clip for _, clip in sorted(read_clips(Row(**row) for row in rows), key=lambda c: c[0])
         ]
 
     def score(clips: object, model: valtiming.Detector = detector) -> np.ndarray:

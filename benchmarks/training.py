@@ -16,19 +16,21 @@ from common import HUBERT_LARGE, print_load, write_corpus
 from torch.nn import functional as F
 from transformers import AutoConfig, HubertModel, set_seed
 
-from valtiming.audio import SAMPLE_RATE, load_audio
-from valtiming.train.arguments import training_arguments
-from valtiming.train.cache import Cache
-from valtiming.train.corpora import stage_rows
-from valtiming.train.plan import TRAINERS
-from valtiming.train.recipe import load_recipe
-from valtiming.train.trainer import Job
+from valtiming.audio import load_audio
+from valtiming.audio.samples import SAMPLE_RATE
+from valtiming.data_builders.schema import Row
+from valtiming.train.data.cache import Cache
+from valtiming.train.data.stages import stage_rows
+from valtiming.train.engine.arguments import training_arguments
+from valtiming.train.engine.trainer import Job
+from valtiming.train.recipes.loading import load_recipe
+from valtiming.train.runs.plan import TRAINERS
 
 EPOCHS = 2
 
 
-def plain_loss(stage: str, task: torch.nn.Module, row: dict, target: dict, device: torch.device) -> torch.Tensor:
-    audio = torch.from_numpy(load_audio(row["audio"])).to(device)
+def plain_loss(stage: str, task: torch.nn.Module, row: Row, target: dict, device: torch.device) -> torch.Tensor:
+    audio = torch.from_numpy(load_audio(row.audio)).to(device)
     audio = (audio - audio.mean()) / (audio.var() + 1e-7).sqrt()
     target = {name: torch.as_tensor(value, device=device)[None] for name, value in target.items()}
     if stage == "paralinguistic":
@@ -117,7 +119,8 @@ def main() -> None:
         for stage, rows in stage_rows(recipe, ["emotion", "paralinguistic", "timing"]).items():
             args = training_arguments(recipe.stage(stage), folder / stage, recipe.seed, TRAINERS[stage].metrics)
             set_seed(recipe.seed)
-            job = Job(stage, recipe.stage(stage), rows, folder / stage, args, Cache(folder / stage / "cache"))
+            sources = {key: origin.backbone for key, origin in recipe.origins(stage).items()}
+            job = Job(stage, recipe.stage(stage), rows, folder / stage, args, Cache(folder / stage / "cache"), sources)
             measure(stage, TRAINERS[stage](job))
 
 

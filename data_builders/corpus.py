@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from valtiming.data_builders import checking
-from valtiming.data_builders.annotations import split_choice
+from valtiming.data_builders.checking import checks as checking
 from valtiming.data_builders.folder import collecting, read_folder
-from valtiming.data_builders.grouping import find_groups
 from valtiming.data_builders.jvnv import read_jvnv
 from valtiming.data_builders.meld_st import HUB_ID, download_meld_st, read_meld_st
 from valtiming.data_builders.schema import Corpus, ReadOptions, Row, SplitBy
-from valtiming.data_builders.splitting import TooFewGroups, assign_splits, checked_ratios
-from valtiming.data_builders.tables import FilePath
+from valtiming.data_builders.splitting.assigning import TooFewGroups, assign_splits, checked_ratios
+from valtiming.data_builders.splitting.grouping import find_groups
 from valtiming.data_builders.tesc import read_tesc
 from valtiming.errors import ValTimingError
+from valtiming.formats.annotations import split_choice
+from valtiming.formats.tables import FilePath
 
 MAX_PROBLEMS_SHOWN = 100
 

@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from valtiming.audio import AUDIO_SUFFIXES
+from valtiming.audio.decoding import AUDIO_SUFFIXES
 from valtiming.data_builders import values
-from valtiming.data_builders.annotations import ANNOTATION_SUFFIXES, Tier, is_annotation, read_tiers, split_choice
 from valtiming.data_builders.paths import AudioFinder, files_in, files_under
 from valtiming.data_builders.schema import Corpus, ReadOptions, Row
-from valtiming.data_builders.tables import TABLE_SUFFIXES, Table, column_key, read_table
 from valtiming.errors import ValTimingError
+from valtiming.formats.annotations import ANNOTATION_SUFFIXES, is_annotation, read_tiers, split_choice
+from valtiming.formats.tables import TABLE_SUFFIXES, Table, column_key, read_table
+from valtiming.formats.tiers import Tier
+from valtiming.formats.values import fold, parse_channel, parse_span
 
 _SCORE = re.compile(r"\s*\([01]\.\d+\)$")  # `valtiming detect` writes "validate (0.830)"
 
@@ -84,14 +86,14 @@ def read_rows(
         row = Row(str(audio) if audio else find_audio(cell["file_name"]), source, split=split)
         row.speaker, row.pair, row.text = cell["speaker"] or None, cell["pair"] or None, cell["text"] or None
         with collecting(corpus, source):
-            row.channel = values.parse_channel(cell["channel"])
+            row.channel = parse_channel(cell["channel"])
         with collecting(corpus, source):
             row.split = values.parse_split(cell["split"]) or split
         parse_targets(row, cell, options, corpus)
         if row.label is not None and cells.get("labelled_by") == "rule":
             corpus.note("labels made by rule", source)
         with collecting(corpus, source):
-            row.start, row.end = values.parse_span(cell["start"], cell["end"]) or (None, None)
+            row.start, row.end = parse_span(cell["start"], cell["end"]) or (None, None)
             corpus.rows.append(row)
 
 
@@ -113,7 +115,7 @@ def parse_targets(row: Row, cells: dict[str, str], options: ReadOptions, corpus:
                 corpus.note(f"rows whose unknown {field} is not needed and was ignored", row.source)
         else:
             if field == "label" and row.label is None and field in options.require:
-                why = "labelled skip" if values.fold(text) == values.SKIP else "with no label"
+                why = "labelled skip" if fold(text) == values.SKIP else "with no label"
                 corpus.note(f"rows {why}, left out", row.source)
 
 
@@ -131,12 +133,12 @@ def files_beside(recordings: list[Path], suffixes: tuple[str, ...]) -> dict[Path
     by_stem = defaultdict(list)
     for folder in {recording.parent for recording in recordings}:
         for file in files_in(folder, suffixes):
-            by_stem[folder, values.fold(file.stem)].append(file)
-    return {recording: by_stem[recording.parent, values.fold(recording.stem)] for recording in recordings}
+            by_stem[folder, fold(file.stem)].append(file)
+    return {recording: by_stem[recording.parent, fold(recording.stem)] for recording in recordings}
 
 
 def recording_beside(file: Path) -> Path:
-    found = [path for path in files_in(file.parent, AUDIO_SUFFIXES) if values.fold(path.stem) == values.fold(file.stem)]
+    found = [path for path in files_in(file.parent, AUDIO_SUFFIXES) if fold(path.stem) == fold(file.stem)]
     if len(found) != 1:
         raise ValTimingError(f"{file}: expected one recording beside it, such as {file.stem}.wav; found {len(found)}")
     return found[0]

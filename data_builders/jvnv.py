@@ -6,8 +6,8 @@ from pathlib import Path
 from valtiming.data_builders.folder import parse_targets
 from valtiming.data_builders.paths import files_under
 from valtiming.data_builders.schema import Corpus, ReadOptions, Row
-from valtiming.data_builders.tables import read_text
 from valtiming.errors import ValTimingError
+from valtiming.formats.tables import read_text
 
 _CLIP = re.compile(r"(?P<speaker>[FM]\d+)_(?P<script>(?P<emotion>[a-z]+)_(?:regular|free)_\d+)")
 

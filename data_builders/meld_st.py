@@ -5,8 +5,8 @@ from pathlib import Path
 
 from valtiming.data_builders.folder import collecting, parse_targets
 from valtiming.data_builders.schema import Corpus, ReadOptions, Row
-from valtiming.data_builders.tables import read_table
 from valtiming.errors import ValTimingError
+from valtiming.formats.tables import read_table
 
 HUB_ID = "ku-nlp/MELD-ST"
 _AUDIO_FOLDERS = {"train": "train", "valid": "dev", "test": "test"}  # the tables say "valid" where the audio says "dev"

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
-from valtiming.data_builders.values import fold
+from valtiming.formats.values import fold
 
 
 def files_under(folder: Path, suffixes: Sequence[str]) -> list[Path]:

@@ -1,7 +1,8 @@
 """The one schema that every corpus is read into."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 EMOTIONS = ("anger", "disgust", "fear", "joy", "neutral", "sadness", "surprise")
 SENTIMENTS = ("negative", "neutral", "positive")
@@ -13,7 +14,7 @@ SplitBy = Literal["group", "speaker", "recording", "utterance"]
 
 @dataclass(slots=True)
 class Row:
-    """One utterance. Every field but `pair` and `split` is a column of the built dataset."""
+    """One utterance. Every field but the last four is a column of the built dataset."""
 
     audio: str  # an absolute path
     source: str  # "file:row", for messages
@@ -29,6 +30,12 @@ class Row:
     text: str | None = None
     pair: str | None = None
     split: str | None = None
+    id: str | None = None  # in a table of predictions, where `audio` may be empty
+    extra: bool = False  # in distillation, learned from its label and not from the teacher
+
+
+def column(rows: Iterable[Row], name: str) -> list[Any]:
+    return [getattr(row, name) for row in rows]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from piper import PiperVoice
 
-from valtiming.audio import SAMPLE_RATE, resample
+from valtiming.audio.samples import SAMPLE_RATE, resample
 
 HERE = Path(__file__).parent
 VOICES = ("ljspeech", "john")

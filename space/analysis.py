@@ -1,7 +1,6 @@
 """A visitor's recording, turned into all that the page needs. No audio is kept."""
 
 import filecmp
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,17 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from valtiming import formats
-from valtiming.audio import SAMPLE_RATE, Samples, read_blocks
-from valtiming.channels import route
-from valtiming.decision import Decision
-from valtiming.detector import Detector
+from valtiming.audio.channels import route
+from valtiming.audio.decoding import read_blocks
+from valtiming.audio.samples import SAMPLE_RATE, Samples, in_blocks
 from valtiming.errors import ValTimingError
-from valtiming.export import EXAMPLE
+from valtiming.inference.decision import Decision
+from valtiming.inference.detector import Detector
+from valtiming.inference.output import FORMATS, render
+from valtiming.inference.store import EXAMPLE
 from valtiming.space.prosody import Prosody, measure
 from valtiming.space.settings import MAX_CHANNELS, Refusal, Settings
-from valtiming.utterances import in_blocks
-from valtiming.wav import wav_bytes
 
 
 @dataclass(frozen=True)
@@ -49,14 +47,10 @@ def analyse(detector: Detector, settings: Settings, path: Path) -> Analysis:
 
 def as_file(analysis: Analysis, decisions: Sequence[Decision], format: str) -> dict[str, str]:
     """The name and text of what `valtiming detect` would write."""
-    with tempfile.TemporaryDirectory() as folder:
-        # An ELAN file holds the recording's full path, and ours is no business of the visitor's.
-        recording = f"/{analysis.name}" if format == "eaf" else analysis.name
-        if format == "textgrid":  # which takes its length from the recording, by now deleted
-            recording = f"{folder}/silence.wav"
-            Path(recording).write_bytes(wav_bytes(np.zeros(round(analysis.seconds * SAMPLE_RATE), np.float32)))
-        text = formats.render(recording, decisions, format)
-    return {"name": Path(analysis.name).stem + formats.FORMATS[format], "text": text}
+    # An ELAN file holds the recording's full path, and ours is no business of the visitor's.
+    recording = f"/{analysis.name}" if format == "eaf" else analysis.name
+    text = render(recording, decisions, format, seconds=analysis.seconds)
+    return {"name": Path(analysis.name).stem + FORMATS[format], "text": text}
 
 
 def _read(path: Path, max_minutes: float) -> Samples:

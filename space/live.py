@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from valtiming.decision import Decision
-from valtiming.detector import Detector
+from valtiming.inference.decision import Decision
+from valtiming.inference.detector import Detector
+from valtiming.inference.stream import Stream
 from valtiming.space.settings import MAX_STREAMS, Refusal, Settings
-from valtiming.stream import Stream
 
 IDLE_SECONDS = 30.0
 

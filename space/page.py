@@ -8,10 +8,10 @@ from typing import Any
 import gradio as gr
 from starlette.middleware import Middleware
 
-from valtiming import formats
-from valtiming.decision import Decision, decide
-from valtiming.detector import Detector
-from valtiming.export import EXAMPLE
+from valtiming.inference.decision import Decision, decide
+from valtiming.inference.detector import Detector
+from valtiming.inference.output import FORMATS
+from valtiming.inference.store import EXAMPLE
 from valtiming.space.analysis import Analysis, analyse, as_file
 from valtiming.space.language import LANGUAGES, ChosenLanguage
 from valtiming.space.live import LiveStreams
@@ -72,7 +72,7 @@ class Page:
                 threshold = self._slider("threshold")
                 with gr.Row(elem_id="saving"):
                     format = gr.Dropdown(
-                        list(formats.FORMATS), value="csv", label=I18N("format"), container=False, min_width=120
+                        list(FORMATS), value="csv", label=I18N("format"), container=False, min_width=120
                     )
                     download = gr.Button(I18N("download"), interactive=False, elem_id="download", min_width=120)
         result = _html(render("note", "waiting"), "result.js", elem_id="result")

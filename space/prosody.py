@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import librosa
 import numpy as np
 
-from valtiming.audio import SAMPLE_RATE, Samples
-from valtiming.decision import Decision
+from valtiming.audio.samples import SAMPLE_RATE, Samples
+from valtiming.inference.decision import Decision
 
 _FRAME = 512  # two periods of the lowest pitch
 _LOWEST, _HIGHEST = 65.0, 600.0  # Hz

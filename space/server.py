@@ -7,9 +7,9 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from valtiming.detector import Detector
 from valtiming.errors import ValTimingError
-from valtiming.export import EXAMPLE
+from valtiming.inference.detector import Detector
+from valtiming.inference.store import EXAMPLE
 from valtiming.space.analysis import analyse
 from valtiming.space.live import IDLE_SECONDS
 from valtiming.space.settings import Settings

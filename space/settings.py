@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from valtiming.audio.vad import DEFAULT_SILENCE
 from valtiming.errors import ValTimingError
-from valtiming.vad import DEFAULT_SILENCE
 
 MAX_CHANNELS = 8
 MAX_STREAMS = 32

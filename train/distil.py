@@ -10,19 +10,19 @@ import torch
 from scipy.special import expit
 from tqdm import tqdm
 
-from valtiming import store
-from valtiming.backends import load_torch_model
-from valtiming.export import DisagreementError, add_onnx
+from valtiming.audio.hearing import Hearing
+from valtiming.hub.export import DisagreementError, add_onnx
+from valtiming.hub.onnx_graph import round_weights
+from valtiming.inference import store
+from valtiming.inference.backends import load_torch_model
 from valtiming.modeling_valtiming import ValTimingModel
-from valtiming.onnx_graph import round_weights
-from valtiming.train.backbones import freeze, load_encoder
-from valtiming.train.cache import key_of
-from valtiming.train.clips import Example, prepare
-from valtiming.train.deciding import DecidingTrainer
-from valtiming.train.features import Features
-from valtiming.train.settings import DistilStage
-from valtiming.train.trainer import Job, Target
-from valtiming.utterances import Hearing
+from valtiming.train.data.cache import key_of
+from valtiming.train.data.clips import Example, prepare
+from valtiming.train.engine.backbones import freeze, load_encoder
+from valtiming.train.engine.deciding import DecidingTrainer
+from valtiming.train.engine.features import Features
+from valtiming.train.engine.trainer import Job, Target
+from valtiming.train.recipes.settings import DistilStage
 
 logger = logging.getLogger(__name__)
 
@@ -43,16 +43,14 @@ class DistilTrainer(DecidingTrainer):
         if not settings.label_meaning and settings.teacher and settings.data.label_column == "label":
             student.config.label_meaning = store.read_config(teacher)["label_meaning"]
         with job.args.main_process_first(local=False):
-            self._soft = self._ask(
-                teacher, [example for example in self.examples["train"] if "extra" not in example.row]
-            )
+            self._soft = self._ask(teacher, [example for example in self.examples["train"] if not example.row.extra])
 
     def targets(self, examples: Sequence[Example], rng: np.random.Generator | None) -> list[Target]:
         """Cross-entropy is linear in its target, so mixing the label and the soft score mixes their losses."""
         targets = super().targets(examples, rng)
         for example, target in zip(examples, targets, strict=True):
-            if rng and "extra" not in example.row:
-                share = 1.0 if example.row["label"] is None else self.job.settings.soft_weight
+            if rng and not example.row.extra:
+                share = 1.0 if example.row.label is None else self.job.settings.soft_weight
                 target["target"] += share * (self._soft[example.key] - target["target"])
         return targets
 

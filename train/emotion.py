@@ -8,13 +8,13 @@ import torch
 from sklearn.metrics import f1_score, recall_score
 from torch import Tensor, nn
 
-from valtiming.data_builders.schema import EMOTIONS, SENTIMENTS
+from valtiming.data_builders.schema import EMOTIONS, SENTIMENTS, column
 from valtiming.encoders_valtiming import Encoder, Frames
 from valtiming.modeling_valtiming import Pooling
-from valtiming.train.backbones import freeze, hearing_of, load_encoder
-from valtiming.train.balance import class_weights
-from valtiming.train.clips import Example
-from valtiming.train.trainer import Job, StageTrainer, Target, Task
+from valtiming.train.data.balance import class_weights
+from valtiming.train.data.clips import Example
+from valtiming.train.engine.backbones import freeze, hearing_of, load_encoder
+from valtiming.train.engine.trainer import Job, StageTrainer, Target, Task
 
 
 class EmotionTask(Task):
@@ -51,7 +51,7 @@ class EmotionTrainer(StageTrainer):
         settings = job.settings
         encoder = load_encoder(settings.encoder.backbone, settings.encoder)
         freeze(encoder, settings.encoder.freeze_front_end, settings.encoder.frozen_layers)
-        self._weights = class_weights([row["emotion"] for row in job.rows["train"]], len(EMOTIONS))
+        self._weights = class_weights(column(job.rows["train"], "emotion"), len(EMOTIONS))
         task = EmotionTask(encoder, settings.encoder.pooling, settings.dropout)
         super().__init__(job, task, hearing_of(encoder, settings.clips))
         if settings.encoder.standardize:
@@ -60,29 +60,30 @@ class EmotionTrainer(StageTrainer):
     def targets(self, examples: Sequence[Example], rng: np.random.Generator | None) -> list[Target]:
         # Each clip is weighted and a plain mean taken: a weighted mean would cancel the weights in a small batch.
         rows = [example.row for example in examples]
-        with_sentiment = sum(row["sentiment"] is not None for row in rows)
+        with_sentiment = sum(row.sentiment is not None for row in rows)
         return [
             {
-                "emotion": row["emotion"],
-                "emotion_weight": self._weights[row["emotion"]] / len(rows),
-                "sentiment": row["sentiment"] or 0,
-                "sentiment_weight": 0.0 if row["sentiment"] is None else 1 / with_sentiment,
+                "emotion": emotion,
+                "emotion_weight": self._weights[emotion] / len(rows),
+                "sentiment": row.sentiment or 0,
+                "sentiment_weight": 0.0 if row.sentiment is None else 1 / with_sentiment,
             }
-            for row in rows
+            for row, emotion in zip(rows, column(rows, "emotion"), strict=True)
         ]
 
     def scores(self, examples: Sequence[Example], outputs: np.ndarray) -> dict[str, Any]:
         emotions, sentiments = _classes(outputs)
-        scores = accuracies([example.row["emotion"] for example in examples], emotions)
-        known = [index for index, example in enumerate(examples) if example.row["sentiment"] is not None]
+        rows = [example.row for example in examples]
+        scores = accuracies(column(rows, "emotion"), emotions)
+        known = [index for index, row in enumerate(rows) if row.sentiment is not None]
         if known:
-            sentiment = accuracies([examples[index].row["sentiment"] for index in known], sentiments[known])
+            sentiment = accuracies(column((rows[index] for index in known), "sentiment"), sentiments[known])
             scores |= {f"sentiment_{name}": value for name, value in sentiment.items()}
         return {**scores, "alpha": self.model.alpha_logit.sigmoid().item()}
 
     def predictions(self, examples: Sequence[Example], outputs: np.ndarray) -> dict[str, Any]:
         return {
-            "emotion": [EMOTIONS[example.row["emotion"]] for example in examples],
+            "emotion": [EMOTIONS[index] for index in column((example.row for example in examples), "emotion")],
             "predicted_emotion": [EMOTIONS[index] for index in _classes(outputs)[0]],
         }
 

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from valtiming.encoders_valtiming import Encoder, Frames, Masking
 from valtiming.files import replacing
-from valtiming.train.backbones import freeze, frozen_depth, hearing_of, load_encoder, mask_embedding
-from valtiming.train.clips import Example
-from valtiming.train.trainer import Job, StageTrainer, Target, Task
-from valtiming.train.units import fit_centroids, units_of
+from valtiming.train.data.clips import Example
+from valtiming.train.data.units import fit_centroids, units_of
+from valtiming.train.engine.backbones import freeze, frozen_depth, hearing_of, load_encoder, mask_embedding
+from valtiming.train.engine.trainer import Job, StageTrainer, Target, Task
 
 
 def span_mask(frames: int, start_probability: float, length: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,17 +1,15 @@
 """Stage 3, section 2.3: fuse the encoders, and fine-tune them to time validation."""
 
-from pathlib import Path
-
-from valtiming import store
-from valtiming.backends import load_torch_model
 from valtiming.encoders_valtiming import Encoder
 from valtiming.errors import ValTimingError
+from valtiming.inference import store
+from valtiming.inference.backends import load_torch_model
 from valtiming.modeling_valtiming import ValTimingModel
-from valtiming.train.backbones import add_lora, freeze, load_encoder
-from valtiming.train.deciding import DecidingTrainer
-from valtiming.train.features import front_end_key
-from valtiming.train.settings import BranchSettings, TimingStage
-from valtiming.train.trainer import Job
+from valtiming.train.engine.backbones import add_lora, freeze, load_encoder
+from valtiming.train.engine.deciding import DecidingTrainer
+from valtiming.train.engine.features import front_end_key
+from valtiming.train.engine.trainer import Job
+from valtiming.train.recipes.settings import BranchSettings, TimingStage
 
 
 class TimingTrainer(DecidingTrainer):
@@ -37,17 +35,9 @@ class TimingTrainer(DecidingTrainer):
         super().finish()
 
 
-def sources(settings: TimingStage, inputs: dict[str, Path]) -> dict[str, str | Path]:
-    """Where each branch's weights come from."""
-    return {
-        name: branch.source or inputs.get(name) or settings.encoder.backbone
-        for name, branch in settings.used_branches.items()
-    }
-
-
 def _assemble(job: Job) -> ValTimingModel:
     settings: TimingStage = job.settings
-    encoders = {name: load_encoder(source, settings.encoder) for name, source in sources(settings, job.inputs).items()}
+    encoders = {name: load_encoder(source, settings.encoder) for name, source in job.sources.items()}
     if len({encoder.block_samples for encoder in encoders.values()}) > 1:
         raise ValTimingError("timing: a Whisper branch cannot be fused with one of another kind")
     return ValTimingModel.from_encoders(

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from valtiming.audio import AUDIO_SUFFIXES
-from valtiming.data_builders.annotations import ANNOTATION_SUFFIXES, is_annotation, split_choice
+from valtiming.audio.decoding import AUDIO_SUFFIXES
 from valtiming.data_builders.corpus import raise_problems
 from valtiming.data_builders.drafting.phrases import PhraseList
 from valtiming.data_builders.drafting.replies import Utterance, draft_dialogue
@@ -14,9 +13,10 @@ from valtiming.data_builders.drafting.whisper import WhisperUnavailable
 from valtiming.data_builders.folder import collecting, files_beside
 from valtiming.data_builders.paths import AudioFinder, files_under, name_from
 from valtiming.data_builders.schema import LABELS, Corpus
-from valtiming.data_builders.tables import TABLE_SUFFIXES, FilePath, read_table
-from valtiming.data_builders.values import fold, parse_channel
 from valtiming.errors import ValTimingError
+from valtiming.formats.annotations import ANNOTATION_SUFFIXES, is_annotation, split_choice
+from valtiming.formats.tables import TABLE_SUFFIXES, FilePath, read_table
+from valtiming.formats.values import fold, parse_channel
 
 COLUMNS = ("file_name", "start", "end", "channel", "speaker", "pair", "label", "labelled_by", "text", "reply", "rule")
 TRANSCRIPT_SUFFIXES = (*ANNOTATION_SUFFIXES, *TABLE_SUFFIXES, ".json")

@@ -3,9 +3,9 @@
 import re
 from importlib.resources import files
 
-from valtiming.data_builders.tables import FilePath, read_text
-from valtiming.data_builders.values import fold
 from valtiming.errors import ValTimingError
+from valtiming.formats.tables import FilePath, read_text
+from valtiming.formats.values import fold
 
 NEVER = "never"
 

@@ -8,16 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from valtiming.audio import AUDIO_SUFFIXES, SAMPLE_RATE, probe, read_blocks
-from valtiming.data_builders.annotations import is_annotation, read_tiers, split_choice
+from valtiming.audio.decoding import AUDIO_SUFFIXES, probe, read_blocks
+from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.data_builders.corpus import raise_problems
 from valtiming.data_builders.drafting.replies import Utterance
 from valtiming.data_builders.folder import collecting
 from valtiming.data_builders.paths import AudioFinder
 from valtiming.data_builders.schema import Corpus
-from valtiming.data_builders.tables import read_table
-from valtiming.data_builders.values import parse_channel, parse_span
 from valtiming.errors import ValTimingError
+from valtiming.formats.annotations import is_annotation, read_tiers, split_choice
+from valtiming.formats.tables import read_table
+from valtiming.formats.values import parse_channel, parse_span
 
 FRAME = SAMPLE_RATE // 10  # samples over which a channel's loudness is measured
 MIN_CONTRAST = 4.0  # the balance between channels must shift by this factor (6 dB) from one speaker to the other

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from valtiming.audio import SAMPLE_RATE, Samples, probe
+from valtiming.audio.decoding import probe
+from valtiming.audio.samples import SAMPLE_RATE, Samples
 from valtiming.data_builders.drafting.replies import Utterance
 from valtiming.errors import ValTimingError
 from valtiming.quiet import quiet_transformers
@@ -31,7 +32,8 @@ class Transcriber:
         self._name, self._language, self._silence = model, language, silence
 
     def __call__(self, audio: Path) -> list[Utterance]:
-        from valtiming.utterances import find_utterances, read_segments
+        from valtiming.audio.segments import read_segments
+        from valtiming.audio.utterances import find_utterances
 
         segments = find_utterances(audio, "auto", self._silence) if probe(audio).channels > 1 else []
         if len({segment.channel for segment in segments}) != 2:

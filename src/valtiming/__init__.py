@@ -1,20 +1,27 @@
 """Hear, from the voice alone, when a listener should answer with emotional validation."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from valtiming.decision import Decision, Segment
 from valtiming.errors import ValTimingError
 
 if TYPE_CHECKING:
-    from valtiming.detector import Detector, load
+    from valtiming.audio.segments import Segment
+    from valtiming.inference.decision import Decision
+    from valtiming.inference.detector import Detector, load
 
 __all__ = ["Decision", "Detector", "Segment", "ValTimingError", "load"]
 
+_HOMES = {
+    "Decision": "inference.decision",
+    "Detector": "inference.detector",
+    "Segment": "audio.segments",
+    "load": "inference.detector",
+}
+
 
 def __getattr__(name: str) -> Any:
-    """Import the detector on first use, so that commands without one start at once."""
-    if name in ("Detector", "load"):
-        from valtiming import detector
-
-        return getattr(detector, name)
-    raise AttributeError(f"module 'valtiming' has no attribute {name!r}")
+    """Import on first use, so that a command starts at once."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'valtiming' has no attribute {name!r}")
+    return getattr(import_module(f"valtiming.{_HOMES[name]}"), name)

@@ -21,11 +21,11 @@ from pipecat.frames.frames import (
 )
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 
-from valtiming.audio import SAMPLE_RATE, as_channels
-from valtiming.channels import mono
-from valtiming.decision import Decision
-from valtiming.detector import Detector, load
+from valtiming.audio.channels import mono
+from valtiming.audio.samples import SAMPLE_RATE, as_channels
 from valtiming.errors import ValTimingError
+from valtiming.inference.decision import Decision
+from valtiming.inference.detector import Detector, load
 
 logger = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from transformers import WhisperFeatureExtractor
 
 from speech import utterance
 from tiny import ENCODERS, tiny_model
+from valtiming.audio.hearing import Hearing
 from valtiming.configuration_valtiming import FORMAT_VERSION, FUSIONS, MAX_WINDOW_SECONDS, ValTimingConfig
 from valtiming.encoders_valtiming import Frames
 from valtiming.modeling_valtiming import ValTimingModel
-from valtiming.utterances import Hearing
 
 CLIPS = [torch.from_numpy(utterance(i)[:n]) for i, n in enumerate((19_000, 8_001, 400, 16_000))]
 
@@ -135,9 +135,10 @@ def test_the_model_and_the_detector_crop_alike(kind):
 
 
 def test_the_hub_files_and_the_package_agree_on_their_limits():
-    from valtiming import store, utterances
+    from valtiming.audio import hearing
+    from valtiming.inference import store
 
-    assert (FORMAT_VERSION, MAX_WINDOW_SECONDS) == (store.FORMAT_VERSION, utterances.MAX_WINDOW_SECONDS)
+    assert (FORMAT_VERSION, MAX_WINDOW_SECONDS) == (store.FORMAT_VERSION, hearing.MAX_WINDOW_SECONDS)
 
 
 @pytest.mark.parametrize("kind", ["hubert-group", "wavlm-layer", "whisper"])

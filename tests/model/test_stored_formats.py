@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import valtiming
-from valtiming.train.recipe import load_recipe
+from valtiming.train.recipes.loading import load_recipe
 
 STORED = Path(__file__).with_name("format-1")
 

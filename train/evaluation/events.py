@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tqdm import tqdm
 
-from valtiming.decision import Decision
+from valtiming.data_builders.schema import Row, column
+from valtiming.inference.decision import Decision
 from valtiming.train.evaluation.calibration import Threshold, pick_threshold
 from valtiming.train.evaluation.intervals import at_least_wilson
 from valtiming.train.evaluation.metrics import Floats, count_scores
-from valtiming.train.evaluation.predictions import Row, bootstrap_over
+from valtiming.train.evaluation.predictions import bootstrap_over
 
 if TYPE_CHECKING:
-    from valtiming.detector import Detector
+    from valtiming.inference.detector import Detector
 
 TOLERANCE = 0.5  # seconds between a decision and the labelled utterance end
 
@@ -47,11 +48,11 @@ def detect_tracks(detector: "Detector", rows: Iterable[Row], others: Iterable[Ro
 
     A channel that also holds rows of another split (`others`) is left out: the model may have trained on it.
     """
-    shared = {(row["audio"], row["channel"]) for row in others}
+    shared = {(row.audio, row.channel) for row in others}
     by_track = defaultdict(list)
     for row in rows:
-        if row["start"] is not None and row["end"] is not None and (row["audio"], row["channel"]) not in shared:
-            by_track[row["audio"], row["channel"]].append(row)
+        if row.start is not None and row.end is not None and (row.audio, row.channel) not in shared:
+            by_track[row.audio, row.channel].append(row)
     if all(len(labelled) == 1 for labelled in by_track.values()):
         return []
     return [
@@ -65,7 +66,7 @@ def match(rows: Sequence[Row], decisions: Sequence[Decision]) -> Track:
     start, end = _span(rows)
     inside = [decision for decision in decisions if start <= decision.end <= end + TOLERANCE]
     inside.sort(key=lambda decision: -decision.probability)
-    unclaimed = np.array([row["end"] for row in rows if row["label"]])
+    unclaimed = np.array([row.end for row in rows if row.label])
     hits = []
     for decision in inside:
         distances = np.abs(unclaimed - decision.end).round(6)
@@ -99,7 +100,7 @@ def event_scores(tracks: Sequence[Track], threshold: float) -> dict[str, Any]:
         "intervals": intervals,
         "resampled": {"unit": bootstrap.unit, "count": bootstrap.count},
         "counts": {"tp": int(tp), "fp": int(fp), "fn": int(fn)},
-        "recordings": len({track.rows[0]["audio"] for track in tracks}),
+        "recordings": len({track.rows[0].audio for track in tracks}),
         "minutes": length,
         "tolerance": TOLERANCE,
     }
@@ -121,4 +122,4 @@ def _by_minute(track: Track, threshold: float) -> Iterator[tuple[Row, list[float
 
 
 def _span(rows: Sequence[Row]) -> tuple[float, float]:
-    return min(row["start"] for row in rows), max(row["end"] for row in rows)
+    return min(column(rows, "start")), max(column(rows, "end"))

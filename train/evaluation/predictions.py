@@ -1,16 +1,15 @@
 """One system's answers on labelled utterances."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from valtiming.data_builders.schema import Row, column
 from valtiming.train.evaluation.intervals import Bootstrap
 from valtiming.train.evaluation.metrics import Flags, Floats, weighted_scores
-
-Row = Mapping[str, Any]  # a corpus row; only `label` has to be there
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Predictions:
         return np.broadcast_to(self.threshold, len(self.rows))
 
     def column(self, name: str) -> list[Any]:
-        return [row.get(name) for row in self.rows]
+        return column(self.rows, name)
 
     def scores(self, weights: Floats) -> dict[str, Floats]:
         return weighted_scores(self.labels, self.probabilities, self.validate, weights)
@@ -57,7 +56,7 @@ def pooled(name: str, parts: Sequence[Predictions]) -> Predictions:
 
 def bootstrap_over(rows: Sequence[Row], row_unit: str = "utterances") -> Bootstrap:
     """Resample pairs if there are enough, else speakers, else rows. Without speakers, a group is a recording."""
-    groups, speakers = [row.get("group") for row in rows], [row.get("speaker") for row in rows]
+    groups, speakers = [row.group for row in rows], [row.speaker for row in rows]
     if not any(speakers):
         return Bootstrap(len(rows), {"groups": groups}, row_unit)
     if len(set(groups)) < len(set(speakers)):

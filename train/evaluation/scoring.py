@@ -1,18 +1,26 @@
 """Running detectors over a corpus's rows, and gathering all that is said of them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from tqdm import tqdm
 
-from valtiming.audio import SAMPLE_RATE
-from valtiming.detector import Detector
+from valtiming.audio.samples import SAMPLE_RATE
+from valtiming.data_builders.schema import Row
 from valtiming.errors import ValTimingError
-from valtiming.train.clips import read_clips
+from valtiming.inference.detector import Detector
+from valtiming.train.data.clips import read_clips
 from valtiming.train.evaluation.events import detect_tracks, event_scores
-from valtiming.train.evaluation.held_out import Selection
-from valtiming.train.evaluation.predictions import Predictions, Row
+from valtiming.train.evaluation.predictions import Predictions
 from valtiming.train.evaluation.summary import Summary, compare, summarise
+
+
+@dataclass
+class Selection:
+    rows: list[Row]
+    others: list[Row]  # the rest of the corpus
+    notes: list[str] = field(default_factory=list)
 
 
 def predict(detector: Detector, rows: Sequence[Row], threshold: float | None = None) -> Predictions:
@@ -21,7 +29,7 @@ def predict(detector: Detector, rows: Sequence[Row], threshold: float | None = N
         try:
             probabilities[index] = detector.score(samples, SAMPLE_RATE)
         except ValTimingError as error:
-            raise ValTimingError(f"{rows[index]['source']}: {rows[index]['audio']}: {error}") from error
+            raise ValTimingError(f"{rows[index].source}: {rows[index].audio}: {error}") from error
     return Predictions(detector.name, rows, probabilities, detector.threshold if threshold is None else threshold)
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from valtiming.data_builders.schema import Row
 from valtiming.train.evaluation.intervals import at_least_wilson
 from valtiming.train.evaluation.metrics import defined, weighted_scores
-from valtiming.train.evaluation.predictions import Predictions, Row, bootstrap_over
+from valtiming.train.evaluation.predictions import Predictions, bootstrap_over
 from valtiming.train.evaluation.trivial import trivial_baselines
 
 Summary = dict[str, Any]

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
+from valtiming.data_builders.schema import Row
 from valtiming.train.evaluation.calibration import fit_calibration, pick_threshold
 from valtiming.train.evaluation.intervals import Statistic
 from valtiming.train.evaluation.metrics import Flags, Floats, weighted_scores
-from valtiming.train.evaluation.predictions import Predictions, Row
+from valtiming.train.evaluation.predictions import Predictions
 
 TITLES = {"always": "Always validate", "never": "Never validate", "random": "Random", "duration": "Duration only"}
 _FOLDS = 5
@@ -28,7 +29,7 @@ def duration_baseline(rows: Sequence[Row], training_rows: Sequence[Row] = ()) ->
 
     None if a length is unknown, or if there is nothing to fit on.
     """
-    if not all(row.get("seconds") for row in (*rows, *training_rows)):
+    if not all(row.seconds for row in (*rows, *training_rows)):
         return None
     lengths = _log_lengths(rows)
     if len(set(_labels(training_rows))) == 2:
@@ -63,13 +64,13 @@ def _fit_and_apply(known: Floats, labels: Flags, unknown: Floats) -> tuple[Float
 
 def _folds(rows: Sequence[Row]) -> np.ndarray:
     """Whole groups are dealt out in turn; a single group is dealt out row by row."""
-    _, groups = np.unique([row.get("group") or row.get("speaker") or "" for row in rows], return_inverse=True)
+    _, groups = np.unique([row.group or row.speaker or "" for row in rows], return_inverse=True)
     return (groups if groups.any() else np.arange(len(rows))) % _FOLDS
 
 
 def _labels(rows: Sequence[Row]) -> Flags:
-    return np.array([row["label"] for row in rows], bool)
+    return np.array([row.label for row in rows], bool)
 
 
 def _log_lengths(rows: Sequence[Row]) -> Floats:
-    return np.log([row["seconds"] for row in rows])
+    return np.log([row.seconds for row in rows])

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from valtiming.errors import ValTimingError
-from valtiming.train.baselines.llm import Endpoint, ask_llm
-from valtiming.train.baselines.text import fine_tune_text
-from valtiming.train.corpora import Splits
+from valtiming.train.data.corpora import Splits
 from valtiming.train.evaluation.predictions import Predictions, pooled
 from valtiming.train.evaluation.predictions_file import read_predictions
-from valtiming.train.folder import locked
+from valtiming.train.recipes.settings import BranchSettings, Recipe
+from valtiming.train.reproduce.baselines.llm import Endpoint, ask_llm
+from valtiming.train.reproduce.baselines.text import fine_tune_text
 from valtiming.train.reproduce.rows import DEFAULT_MODELS, Experiment, Fused, Llm, PlainSpeech, Text
-from valtiming.train.run import run_recipe
-from valtiming.train.settings import BranchSettings, Recipe
+from valtiming.train.runs.folder import locked
+from valtiming.train.runs.run import run_recipe
 
 
 @dataclass(frozen=True)
@@ -102,8 +102,8 @@ class Bench:
 
     def _need_transcripts(self) -> None:
         rows = [row for part in self.folds[0].values() for row in part]
-        if silent := [row for row in rows if not row["text"]]:
-            first = "" if len(silent) == len(rows) else f", the first at {Path(silent[0]['source']).name}"
+        if silent := [row for row in rows if not row.text]:
+            first = "" if len(silent) == len(rows) else f", the first at {Path(silent[0].source).name}"
             raise ValTimingError(f"no transcript (a `text` column) for {len(silent):,} of {len(rows):,} rows{first}")
 
 
@@ -116,8 +116,7 @@ def _link(link: Path, target: Path) -> None:
 def _backbones(recipe: Recipe) -> str:
     """Such as "openai/whisper-tiny, 2 layers"."""
     names = []
-    for name, branch in recipe.timing.used_branches.items():
-        encoder = recipe.stage(name).encoder if name in recipe.needs("timing") else recipe.timing.encoder
-        layers = recipe.timing.encoder.layers or encoder.layers
-        names.append((branch.source or encoder.backbone) + (f", {layers} layer{'s' * (layers > 1)}" if layers else ""))
+    for origin in recipe.origins("timing").values():
+        layers = recipe.timing.encoder.layers or origin.settings.layers
+        names.append(origin.backbone + (f", {layers} layer{'s' * (layers > 1)}" if layers else ""))
     return " + ".join(dict.fromkeys(names))

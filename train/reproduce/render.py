@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from valtiming.train.evaluation import metrics, trivial
-from valtiming.train.evaluation.wording import p_value, percent, percent_range
+from valtiming.train.evaluation.report.wording import p_value, percent, percent_range
 from valtiming.train.reproduce.results import Results
 from valtiming.train.reproduce.rows import SCORES
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from valtiming.train.corpora import Splits
+from valtiming.train.data.corpora import Splits
 from valtiming.train.evaluation import trivial
 from valtiming.train.evaluation.predictions import Predictions, bootstrap_over, pooled
 from valtiming.train.evaluation.summary import Summary, scores_with_intervals
+from valtiming.train.recipes.settings import Recipe
 from valtiming.train.reproduce.rows import EXPERIMENTS, PROPOSED, SCORES, TABLES
-from valtiming.train.settings import Recipe
 
 Results = dict[str, Any]
 
@@ -58,7 +58,7 @@ def gather(outcomes: Mapping[str, Outcome], recipe: Recipe, folds: Sequence[Spli
             "folds": recipe.folds,
             "seed": recipe.seed,
             "utterances": len(test),
-            "validate_labels": sum(row["label"] for row in test),
+            "validate_labels": sum(row.label for row in test),
             "resampled": {"unit": bootstrap.unit, "count": bootstrap.count},
         },
         "tables": {

@@ -6,20 +6,22 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from valtiming.errors import ValTimingError
 from valtiming.files import write_json, write_text
-from valtiming.train.cache import file_stamp, key_of
-from valtiming.train.corpora import absolute_paths, stage_rows
+from valtiming.train.data.cache import file_stamp, key_of
+from valtiming.train.data.stages import stage_rows
 from valtiming.train.evaluation.predictions_file import read_predictions, write_predictions
-from valtiming.train.folder import check_free, locked
+from valtiming.train.recipes.loading import absolute_paths
+from valtiming.train.recipes.settings import Recipe
 from valtiming.train.reproduce.experiments import Baselines, Bench
 from valtiming.train.reproduce.render import as_latex, as_markdown
 from valtiming.train.reproduce.results import Outcome, Results, gather
 from valtiming.train.reproduce.rows import EXPERIMENTS, Fused, Llm, Text
-from valtiming.train.settings import Recipe
+from valtiming.train.runs.folder import check_free, locked
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +73,9 @@ def _stamps(bench: Bench, names: Sequence[str]) -> dict[str, str]:
         except ValTimingError:  # the rows that need this stage will give the reason
             return ""
         columns = ("start", "end", "channel", "label", "emotion", "sentiment", *["text"] * with_text)
-        data = {split: [(file_stamp(r["audio"]), *map(r.get, columns)) for r in rows] for split, rows in splits.items()}
+        data = {
+            split: [(file_stamp(r.audio), *attrgetter(*columns)(r)) for r in rows] for split, rows in splits.items()
+        }
         return key_of(recipe.stage(name).model_dump(exclude={"batch_seconds"}), data, recipe.seed, recipe.folds)
 
     stamps = {}

@@ -5,8 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from valtiming.audio import SAMPLE_RATE, Samples, as_channels, read_blocks
-from valtiming.channels import mono
+from valtiming.audio.channels import mono
+from valtiming.audio.decoding import read_blocks
+from valtiming.audio.samples import SAMPLE_RATE, Samples, as_channels
 from valtiming.data_builders.schema import Row
 
 _decoding = threading.Lock()

@@ -14,8 +14,8 @@ from typing import Any
 
 from valtiming.annotate.listening import excerpt, lead_seconds
 from valtiming.annotate.sheet import Sheet
+from valtiming.audio.wav import wav_bytes
 from valtiming.errors import ValTimingError
-from valtiming.wav import wav_bytes
 
 _FILES = {"": ("page.html", "text/html"), "css": ("page.css", "text/css"), "js": ("page.js", "text/javascript")}
 _HEADERS = {

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from valtiming.data_builders import checking
+from valtiming.data_builders.checking import checks as checking
 from valtiming.data_builders.corpus import raise_problems
 from valtiming.data_builders.folder import read_rows
 from valtiming.data_builders.schema import LABELS, Corpus, ReadOptions, Row
-from valtiming.data_builders.tables import Table, read_table, write_table
-from valtiming.data_builders.values import SKIP, fold, parse_label
+from valtiming.data_builders.values import SKIP, parse_label
 from valtiming.errors import ValTimingError
+from valtiming.formats.tables import Table, read_table, write_table
+from valtiming.formats.values import fold
 
 ANSWERS = (*LABELS, SKIP)
 ANSWER_COLUMNS = ("label", "labelled_by", "labelled_at", "saw_draft")

@@ -7,14 +7,14 @@ from pathlib import Path
 from tqdm import tqdm
 
 from valtiming.annotate.sheet import ANSWER_COLUMNS, COLUMNS, Cells, read_utterances
-from valtiming.audio import AUDIO_SUFFIXES
-from valtiming.channels import Channel
+from valtiming.audio.channels import Channel
+from valtiming.audio.decoding import AUDIO_SUFFIXES
+from valtiming.audio.utterances import find_utterances
+from valtiming.audio.vad import DEFAULT_SILENCE
 from valtiming.data_builders.drafting.labels import Speakers
 from valtiming.data_builders.paths import files_in, files_under, name_from
-from valtiming.data_builders.tables import TABLE_SUFFIXES, read_table, write_table
 from valtiming.errors import ValTimingError
-from valtiming.utterances import find_utterances
-from valtiming.vad import DEFAULT_SILENCE
+from valtiming.formats.tables import TABLE_SUFFIXES, read_table, write_table
 
 OUTPUT_SUFFIXES = (".csv", ".tsv", ".jsonl")  # saving a workbook would drop its other sheets and its formatting
 

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from valtiming.errors import ValTimingError
+from valtiming.extras import needing
 
 COMMANDS = {
     "detect": "decide at each utterance end in recordings",
@@ -25,17 +26,21 @@ COMMANDS = {
     "export": "write a Hub-ready folder with ONNX",
     "publish": "upload a model or the Space to the Hub",
 }
+_EXTRAS = {"demo": "demo"}  # whatever another command lacks is in `train`
 
 logger = logging.getLogger("valtiming")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parse(list(sys.argv[1:] if argv is None else argv))
+    argv = list(sys.argv[1:] if argv is None else argv)
     notices = logging.StreamHandler(sys.stderr)
     logger.addHandler(notices)
     logger.setLevel(logging.INFO)
     try:
-        status = args.run(args) or 0
+        command = "".join(argv[:1])
+        with needing(_EXTRAS.get(command, "train"), f"`valtiming {command}`"):
+            args = _parse(argv)
+            status = args.run(args) or 0
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # the reader has all that it wants; Python would complain again at exit

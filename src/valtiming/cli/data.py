@@ -87,8 +87,8 @@ def _seconds(text: str) -> float:
 
 def _check(args: argparse.Namespace) -> None:
     """Report on a corpus, and list every problem in it."""
+    from valtiming.data_builders.checking.report import summarise, summary_text
     from valtiming.data_builders.corpus import raise_problems, read_corpus
-    from valtiming.data_builders.report import summarise, summary_text
 
     options = {name: getattr(args, name) for name in ("encoding", "ratios", "seed", "split_by")}
     options["label_column"] = args.label_column or "label"
@@ -108,7 +108,7 @@ def _check(args: argparse.Namespace) -> None:
 
 def _split(args: argparse.Namespace) -> None:
     """Add a speaker-disjoint, stratified split column to tables."""
-    from valtiming.data_builders.table_split import split_tables
+    from valtiming.data_builders.splitting.tables import split_tables
 
     names = ("ratios", "stratify", "speaker_column", "split_by", "seed", "encoding", "resplit", "drop_shared")
     options = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
@@ -122,7 +122,7 @@ def _label(args: argparse.Namespace) -> None:
     from valtiming.data_builders.drafting.phrases import PhraseList
     from valtiming.data_builders.drafting.whisper import Transcriber
     from valtiming.data_builders.schema import Corpus
-    from valtiming.data_builders.tables import write_table
+    from valtiming.formats.tables import write_table
 
     output = Path(args.output)
     if output.is_dir():

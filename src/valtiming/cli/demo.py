@@ -2,10 +2,8 @@
 
 import argparse
 import logging
-from importlib.util import find_spec
 
 from valtiming.cli.options import add_detector_arguments, load_detector
-from valtiming.errors import ValTimingError
 
 logger = logging.getLogger(__name__)
 
@@ -24,8 +22,6 @@ def port(text: str) -> int:
 
 
 def run(args: argparse.Namespace) -> None:
-    if find_spec("gradio") is None:
-        raise ValTimingError("the demo needs Gradio: in the checkout, run pip install '.[demo]'")
     from valtiming.space.server import serve
     from valtiming.space.settings import Settings
 

@@ -5,11 +5,11 @@ import logging
 import sys
 from pathlib import Path
 
-from valtiming import formats
 from valtiming.cli import report_error
 from valtiming.cli.options import add_detector_arguments, load_detector
 from valtiming.errors import ValTimingError
 from valtiming.files import write_text
+from valtiming.inference.output import FORMATS, render
 
 INTERMIXED = True
 _MANY_FILES = ("table", "jsonl", "csv")  # the other formats describe one recording
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="+", help="WAV, FLAC, MP3, Ogg/Opus or M4A, at any rate")
-    parser.add_argument("--format", choices=formats.FORMATS, help="default: what --output's suffix says, or table")
+    parser.add_argument("--format", choices=FORMATS, help="default: what --output's suffix says, or table")
     parser.add_argument("--output", metavar="F", type=Path, help="a file; or a folder, for one file a recording")
     parser.add_argument(
         "--channel",
@@ -37,14 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    by_suffix = {suffix.lower(): name for name, suffix in reversed(formats.FORMATS.items())}
+    by_suffix = {suffix.lower(): name for name, suffix in reversed(FORMATS.items())}
     format = args.format or by_suffix.get(args.output.suffix.lower() if args.output else "", "table")
     targets = _targets(args, format)
     segments = None
     if args.segments:
         if len(args.files) > 1:
             raise ValTimingError("--segments describes one recording, so give one FILE")
-        from valtiming.data_builders.segments import load_segments
+        from valtiming.formats.segments import load_segments
 
         segments = load_segments(args.segments, args.encoding, audio=args.files[0])
     detector, options = load_detector(args)
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
             continue
         if not decisions:
             logger.info("%s: no speech found, so no decisions", file)
-        done.append(formats.render(file, decisions, format, header=bool(targets) or not done))
+        done.append(render(file, decisions, format, header=bool(targets) or not done))
         if targets:
             write_text(targets[file], done[-1])
         elif not args.output:
@@ -69,19 +69,19 @@ def run(args: argparse.Namespace) -> int:
 
 def _targets(args: argparse.Namespace, format: str) -> dict[str, Path]:
     """Where each recording's result goes, if each has a file of its own. No input is ever written over."""
-    from valtiming.audio import AUDIO_SUFFIXES
+    from valtiming.audio.decoding import AUDIO_SUFFIXES
 
     separate = format not in _MANY_FILES and len(args.files) > 1
     if separate and (not args.output or args.output.is_file()):
         raise ValTimingError(f"a {format} file describes one recording: give --output FOLDER for several")
     targets = {}
     if args.output and (separate or args.output.is_dir()):
-        targets = {file: args.output / (Path(file).stem + formats.FORMATS[format]) for file in args.files}
+        targets = {file: args.output / (Path(file).stem + FORMATS[format]) for file in args.files}
         if len(set(targets.values())) < len(targets):
             raise ValTimingError(f"two recordings have the same name, so their results would collide in {args.output}")
     inputs = {Path(path).resolve() for path in args.files}
     if args.segments:
-        from valtiming.data_builders.annotations import split_choice
+        from valtiming.formats.annotations import split_choice
 
         inputs.add(Path(split_choice(args.segments)[0]).resolve())
     for target in targets.values() or filter(None, [args.output]):

@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from valtiming.train.evaluation.predictions_file import write_predictions
-    from valtiming.train.evaluation.wording import as_text
+    from valtiming.train.evaluation.report.wording import as_text
 
     _check_options(args)
     summary, systems = _from_tables(args) if args.predictions else _from_models(args)
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
     if args.save_predictions:
         write_predictions(args.save_predictions, systems[0])
     if args.report:
-        from valtiming.train.evaluation.report import as_html
+        from valtiming.train.evaluation.report.page import as_html
 
         write_text(args.report, as_html(summary, systems, with_audio=args.with_audio))
 
@@ -78,11 +78,11 @@ def _from_tables(args: argparse.Namespace) -> "Result":
 
 
 def _from_models(args: argparse.Namespace) -> "Result":
-    from valtiming import store
-    from valtiming.detector import load
-    from valtiming.train.evaluation.held_out import Run, select_rows
+    from valtiming.inference import store
+    from valtiming.inference.detector import load
     from valtiming.train.evaluation.scoring import evaluate_detectors
-    from valtiming.train.settings import Data
+    from valtiming.train.recipes.settings import Data
+    from valtiming.train.runs.held_out import Run, select_rows
 
     models = [args.model, *args.compare]
     folders = [store.find_model(model) for model in models if model is not None]  # the starter heard nobody's data
@@ -100,7 +100,7 @@ def _from_models(args: argparse.Namespace) -> "Result":
 
 
 def _check_options(args: argparse.Namespace) -> None:
-    from valtiming.data_builders.tables import TABLE_SUFFIXES
+    from valtiming.formats.tables import TABLE_SUFFIXES
     from valtiming.train.evaluation.predictions_file import holds_predictions
 
     for name in _MODEL_OPTIONS:

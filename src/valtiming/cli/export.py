@@ -12,6 +12,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from valtiming.export import export
+    from valtiming.hub.export import export
 
     print(export(args.model, args.folder, args.audio, args.half))

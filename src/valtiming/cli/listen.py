@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import asdict
 
 from valtiming.cli.options import add_detector_arguments, load_detector
-from valtiming.decision import Decision
 from valtiming.errors import ValTimingError
+from valtiming.inference.decision import Decision
 
 _TYPES = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4"}
 

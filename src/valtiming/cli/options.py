@@ -5,7 +5,7 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from valtiming.detector import Detector
+    from valtiming.inference.detector import Detector
 
 logger = logging.getLogger(__name__)
 
@@ -21,8 +21,8 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
 
 def load_detector(args: argparse.Namespace) -> tuple["Detector", dict[str, Any]]:
     """The detector, and the options for its `detect` or `stream`, already checked."""
-    from valtiming.audio import SAMPLE_RATE
-    from valtiming.detector import load
+    from valtiming.audio.samples import SAMPLE_RATE
+    from valtiming.inference.detector import load
 
     detector = load(args.model, threads=args.threads, device=args.device)
     options = {"threshold": args.threshold, "min_gap": args.min_gap, "silence": args.silence}

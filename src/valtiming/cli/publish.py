@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from valtiming.publish import check_repo_id, stage_model, stage_space, upload
+    from valtiming.hub.publish import check_repo_id, stage_model, stage_space, upload
 
     check_repo_id(args.repo_id)
     if args.keep and args.keep.exists() and (not args.keep.is_dir() or any(args.keep.iterdir())):

@@ -36,8 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from valtiming.train.baselines.llm import Endpoint
-    from valtiming.train.recipe import load_recipe
+    from valtiming.train.recipes.loading import load_recipe
+    from valtiming.train.reproduce.baselines.llm import Endpoint
 
     rows = select(args.rows.split(",") if args.rows is not None else (), args.table)
     endpoints = {}

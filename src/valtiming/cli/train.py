@@ -24,11 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from valtiming.train.recipe import load_recipe
+    from valtiming.train.recipes.loading import load_recipe
 
     recipe = load_recipe(args.recipe, args.overrides)  # before torch, so that a typo is refused at once
 
-    from valtiming.train.run import run_recipe
+    from valtiming.train.runs.run import run_recipe
 
     metrics = run_recipe(recipe, args.output, args.stage)
     if os.environ.get("RANK", "0") == "0":

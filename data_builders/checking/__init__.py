@@ -1,0 +1,1 @@
+"""What `valtiming data check` finds and reports."""

@@ -1,0 +1,1 @@
+"""Splits that keep each speaker on one side."""

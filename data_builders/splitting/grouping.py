@@ -1,0 +1,52 @@
+"""Which rows must stay in one split."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from valtiming.data_builders.schema import Row, SplitBy
+from valtiming.formats.values import fold
+
+
+def find_groups(rows: Sequence[Row], split_by: SplitBy = "group") -> list[str]:
+    """Name each row's group. The names depend neither on the rows' order nor on where the corpus is kept.
+
+    Under "group", rows are tied by a speaker, by a pair, and by a recording that holds a dialogue of two speakers or
+    a row with no speaker. Ties are transitive: someone who talks with two friends joins both pairs.
+    """
+    paths = {row.audio for row in rows}
+    root = os.path.commonpath([os.path.dirname(path) for path in paths]) if paths else ""
+    recordings = [row.audio[len(root) :].lstrip(os.sep) for row in rows]
+    if split_by == "recording":
+        return recordings
+    if split_by == "utterance":
+        return [f"{name}:{row.channel}:{row.start}:{row.end}" for name, row in zip(recordings, rows, strict=True)]
+    if split_by == "speaker":
+        return [fold(row.speaker) if row.speaker else name for name, row in zip(recordings, rows, strict=True)]
+
+    voices: dict[str, set[str]] = defaultdict(set)
+    for row in rows:
+        voices[row.audio].add(fold(row.speaker or ""))
+    ties = []
+    for recording, row in zip(recordings, rows, strict=True):
+        whole = len(voices[row.audio]) == 2 or "" in voices[row.audio]
+        names = (fold(row.pair or ""), fold(row.speaker or ""), recording if whole else "")
+        ties.append(tuple((kind, name) for kind, name in enumerate(names) if name))
+    leaders = _leaders(set(ties))
+    return [f"{('pair', 'speaker', 'recording')[kind]} {name}" for kind, name in (leaders[tie[0]] for tie in ties)]
+
+
+def _leaders(ties: Iterable[tuple[tuple[int, str], ...]]) -> dict[tuple[int, str], tuple[int, str]]:
+    """Map each name to the least of those that it is tied to, directly or not."""
+    neighbours: dict[tuple[int, str], set[tuple[int, str]]] = defaultdict(set)
+    for tie in ties:
+        for name in tie:
+            neighbours[name].update(tie)
+    leaders: dict[tuple[int, str], tuple[int, str]] = {}
+    for leader in sorted(neighbours):
+        waiting = [leader]
+        while waiting:
+            if (name := waiting.pop()) not in leaders:
+                leaders[name] = leader
+                waiting += neighbours[name]
+    return leaders

@@ -1,0 +1,129 @@
+"""`valtiming data split`: add a `split` column to tables. No audio is needed."""
+
+import hashlib
+import logging
+import os
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from valtiming.data_builders.checking.checks import find_leaks
+from valtiming.data_builders.checking.report import grid_text, share_text
+from valtiming.data_builders.corpus import raise_problems, too_few_speakers
+from valtiming.data_builders.folder import collecting
+from valtiming.data_builders.meld_st import several_speakers
+from valtiming.data_builders.paths import AudioFinder, name_from
+from valtiming.data_builders.schema import LABELS, SPLITS, Corpus, Row, SplitBy
+from valtiming.data_builders.splitting.assigning import MAX_CLASSES, TooFewGroups, assign_splits
+from valtiming.data_builders.splitting.grouping import find_groups
+from valtiming.data_builders.values import parse_label, parse_split
+from valtiming.errors import ValTimingError
+from valtiming.formats.tables import FilePath, Table, read_table, write_table
+from valtiming.formats.values import fold
+
+logger = logging.getLogger(__name__)
+
+
+def split_tables(
+    paths: Sequence[FilePath],
+    output: FilePath,
+    *,
+    ratios: Sequence[float] = (0.7, 0.15, 0.15),
+    stratify: str | None = None,
+    speaker_column: str | None = None,
+    split_by: SplitBy = "group",
+    seed: int = 42,
+    encoding: str = "utf-8",
+    resplit: bool = False,
+    drop_shared: bool = False,
+) -> str:
+    """Write the tables' rows, in order, as one table with a `split` column, and return a summary to print."""
+    output = Path(output)
+    if output.suffix.lower() == ".xlsx" and output.resolve() in (Path(path).resolve() for path in paths):
+        raise ValTimingError(f"{output}: writing over a workbook would lose its formatting; choose another output")
+    corpus = Corpus()
+    headers: dict[str, str] = {}
+    records, strata = [], []
+    for path in paths:
+        table = read_table(path, encoding, expect=[name for name in (stratify, speaker_column) if name])
+        headers = {key: headers.get(key) or table.columns[key] for key in headers | table.columns}
+        stratum = table.need(stratify) if stratify else table.find("label") or table.find("emotion") or ""
+        for row, cells in _rows(table, speaker_column, split_by, output.parent):
+            if row.speaker and several_speakers(row.speaker):
+                action = "left out" if drop_shared else "kept as speakers of their own (--drop-shared leaves them out)"
+                corpus.note(f"rows that seem to name several speakers, {action}", row.source)
+                if drop_shared:
+                    continue
+            if not row.speaker and not row.pair and split_by in ("group", "speaker"):
+                corpus.note("rows with no speaker, whose voice may be in two splits", row.source)
+            with collecting(corpus, row.source):
+                row.split = None if resplit else parse_split(cells.get("split", ""))
+            if row.split:
+                corpus.note("rows that keep the split they had (--resplit chooses anew)", row.source)
+            corpus.rows.append(row)
+            records.append(cells)
+            strata.append(_class_name(cells.get(stratum, ""), stratum))
+    where = ", ".join(map(str, paths))
+    if not records:
+        raise ValTimingError(f"{where}: no rows to split")
+    raise_problems(corpus.problems + find_leaks(corpus.rows, split_by))
+    groups = find_groups(corpus.rows, split_by)
+    try:
+        splits = assign_splits(groups, strata, ratios, seed, [row.split for row in corpus.rows])
+    except TooFewGroups as error:
+        raise ValTimingError(f"{where}: {too_few_speakers(error)}") from error
+    headers.setdefault("split", "split")
+    written = (cells | {"split": split} for cells, split in zip(records, splits, strict=True))
+    write_table(output, ({headers[key]: cell for key, cell in cells.items()} for cells in written), [*headers.values()])
+    for notice in corpus.notices():
+        logger.warning("%s", notice)
+    return _summary(corpus.rows, strata, splits)
+
+
+def _rows(
+    table: Table, speaker_column: str | None, split_by: SplitBy, destination: Path
+) -> list[tuple[Row, dict[str, str]]]:
+    """Each row as the splitter sees it, and its cells, with the file name still right from `destination`."""
+    speaker = table.need(speaker_column) if speaker_column else table.find("speaker") or ""
+    pair = table.find("pair") or ""
+    file = table.need("file_name") if split_by == "recording" else table.find("file_name") or ""
+    if split_by != "utterance" and not (speaker or pair or file):
+        raise ValTimingError(
+            f"{table.path}: no 'speaker' column; name one of {', '.join(table.columns.values())} with --speaker-column"
+        )
+    find_audio = AudioFinder(table.path.parent)
+    moved = table.path.parent.resolve() != destination.resolve()
+    rows = []
+    for source, cells in table:
+        name = cells.get(file, "")
+        if name and split_by != "utterance":
+            identity = find_audio(name)
+        else:  # its content, as its place in the table must not count
+            content = sorted(item for item in cells.items() if item[0] != "split")
+            identity = os.path.abspath(os.sep + hashlib.sha256(ascii(content).encode()).hexdigest())
+        if name and moved and not os.path.isabs(name) and os.path.isfile(find_audio(name)):
+            cells = cells | {file: name_from(destination, find_audio(name))}
+        rows.append((Row(identity, source, speaker=cells.get(speaker) or None, pair=cells.get(pair) or None), cells))
+    return rows
+
+
+def _class_name(cell: str, column: str) -> str:
+    if column == "label":  # 1, true and validate are one class
+        with suppress(ValTimingError):
+            label = parse_label(cell)
+            return "" if label is None else LABELS[label]
+    return fold(cell)
+
+
+def _summary(rows: Sequence[Row], strata: Sequence[str], splits: Sequence[str]) -> str:
+    parts = {name: [index for index, split in enumerate(splits) if split == name] for name in SPLITS}
+    parts = {name: part for name, part in parts.items() if part} | {"all": list(range(len(rows)))}
+    counts = [Counter(strata[index] for index in part) for part in parts.values()]
+    lines = {
+        "rows": [share_text(len(part), len(rows)) for part in parts.values()],
+        "speakers": [str(len({fold(rows[i].speaker or "") for i in part} - {""})) for part in parts.values()],
+    }
+    for name in sorted(name for name, _ in counts[-1].most_common(MAX_CLASSES) if name):
+        lines[f"  {name}"] = [share_text(count[name], count.total()) for count in counts]
+    return grid_text(list(parts), lines)

@@ -1,0 +1,47 @@
+"""Telling annotation files apart, and reading the tiers chosen in one."""
+
+import os
+import re
+from pathlib import Path
+
+from valtiming.errors import ValTimingError
+from valtiming.formats.audacity import read_audacity
+from valtiming.formats.elan import read_elan
+from valtiming.formats.tables import FilePath, read_text
+from valtiming.formats.textgrid import read_textgrid
+from valtiming.formats.tiers import Tier
+
+ANNOTATION_SUFFIXES = (".textgrid", ".eaf", ".txt")
+
+
+def split_choice(path: FilePath) -> tuple[Path, list[str]]:
+    """ "talk.eaf#A,B" -> the file, and the tiers chosen in it."""
+    file, mark, names = os.fspath(path).rpartition("#")
+    if mark and file.lower().endswith(ANNOTATION_SUFFIXES) and not os.path.exists(path):
+        return Path(file), [name.strip() for name in names.split(",")]
+    return Path(path), []
+
+
+def is_annotation(path: FilePath, encoding: str = "utf-8") -> bool:
+    """A .txt file is Audacity's if it is empty or starts with a time and a tab; otherwise it may be a table."""
+    file = split_choice(path)[0]
+    if file.suffix.lower() == ".txt":
+        return bool(re.match(r"\s*(?:-?[\d.,][-\d.,:eE]* *\t|$)", read_text(file, encoding)))
+    return file.suffix.lower() in ANNOTATION_SUFFIXES
+
+
+def read_tiers(path: FilePath, encoding: str = "utf-8") -> list[Tier]:
+    """The tiers that hold intervals. `path` may choose some by name: "talk.eaf#A,B"."""
+    file, chosen = split_choice(path)
+    if not file.is_file():
+        raise ValTimingError(f"{file}: no such file")
+    if file.suffix.lower() == ".txt":
+        tiers = read_audacity(file, encoding)
+    else:
+        tiers = read_elan(file) if file.suffix.lower() == ".eaf" else read_textgrid(file)
+    names = [tier.name for tier in tiers]
+    if unknown := [name for name in chosen if name not in names]:
+        raise ValTimingError(f"{file}: no interval tier is called {unknown[0]!r}; it has {', '.join(names) or 'none'}")
+    if chosen:
+        return [Tier(tier.name, tier.intervals, tier.participant) for tier in tiers if tier.name in chosen]
+    return [tier for tier in tiers if tier.intervals]

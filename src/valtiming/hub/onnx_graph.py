@@ -1,0 +1,143 @@
+"""A model as an int8 ONNX file."""
+
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+import onnx
+import torch
+from onnxruntime.quantization import QuantType, quantize_dynamic
+from torch import Tensor, nn
+
+from valtiming.audio.samples import SAMPLE_RATE
+from valtiming.encoders_valtiming import BlockEncoder, Frames
+from valtiming.modeling_valtiming import ValTimingModel
+
+_STEPS = 64  # from zero to a row's largest weight, in ONNX Runtime's reduced int8 range
+
+
+class _WholeClip(nn.Module):
+    """samples -> probability"""
+
+    def __init__(self, model: ValTimingModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, samples: Tensor) -> Tensor:
+        frames: list[Frames] = []
+        for encoder in self.model.encoders:
+            shared = frames and self.model.config.shared_front_end
+            frames.append(frames[0] if shared else Frames.alone(encoder.front_end(samples)))
+        return self.model.classify(frames).softmax(-1)[:, 1]
+
+
+class _OneBlock(nn.Module):
+    """(a block's samples, the sums of the blocks before it) -> (this block's sums, the probability so far)"""
+
+    def __init__(self, model: ValTimingModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def sums(self, samples: Tensor) -> Tensor:
+        encoders = cast(list[BlockEncoder], self.model.encoders)
+        return torch.cat([encoder.encode_block(samples) for encoder in encoders], dim=1)
+
+    def forward(self, samples: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
+        sums = self.sums(samples)
+        sizes = [len(encoder.layers) if encoder.layer_mix else 1 for encoder in self.model.encoders]
+        parts = zip(self.model.branches.values(), (earlier + sums).split(sizes, dim=1), strict=True)
+        return sums, self.model.fuse([branch.project(part) for branch, part in parts]).softmax(-1)[:, 1]
+
+
+def write_onnx(model: ValTimingModel, path: Path, metadata: dict[str, str]) -> None:
+    """Only the encoders' matrix products become int8: quantised convolutions are slow and lossy; the head is tiny."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        exact = Path(scratch) / "fp32.onnx"
+        _trace(model.eval(), exact)
+        traced = onnx.load(exact, load_external_data=False)
+        del traced.graph.value_info[:]  # before ONNX Runtime 1.32, the quantiser trips over these shapes
+        onnx.save(traced, exact)
+        chosen = [node.name for node in traced.graph.node if node.op_type == "MatMul" and _in_encoder(node)]
+        with _quiet():
+            quantize_dynamic(
+                exact,
+                path,
+                op_types_to_quantize=["MatMul"],
+                nodes_to_quantize=chosen,
+                per_channel=True,
+                reduce_range=True,  # full-range products saturate on x86 CPUs without VNNI
+                weight_type=QuantType.QInt8,
+            )
+    quantised = onnx.load(path)
+    for node in quantised.graph.node:
+        del node.metadata_props[:]  # stack traces, with this computer's paths
+    onnx.helper.set_model_props(quantised, metadata)
+    onnx.save(quantised, path)
+
+
+@torch.no_grad()
+def round_weights(model: ValTimingModel) -> None:
+    """Give the encoders' matrices the values that `write_onnx` will store, so that both back ends run one model."""
+    for encoder in model.encoders:
+        for module in encoder.modules():
+            if isinstance(module, nn.Linear):
+                step = module.weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / _STEPS
+                module.weight.copy_((module.weight / step).round() * step)
+
+
+def shift_log_odds(path: Path, offset: float) -> None:
+    """Add `offset` to the log-odds of "validate", just before the file's last softmax."""
+    model = onnx.load(path)
+    nodes = model.graph.node
+    last = max(index for index, node in enumerate(nodes) if node.op_type == "Softmax")
+    model.graph.initializer.append(onnx.helper.make_tensor("int8_offset", onnx.TensorProto.FLOAT, [2], [0, offset]))
+    shift = onnx.helper.make_node("Add", [nodes[last].input[0], "int8_offset"], ["shifted_logits"])
+    nodes[last].input[0] = shift.output[0]
+    nodes.insert(last, shift)
+    onnx.save(model, path)
+
+
+def _in_encoder(node: Any) -> bool:
+    return any(entry.key == "namespace" and ".encoder." in entry.value for entry in node.metadata_props)
+
+
+def _trace(model: ValTimingModel, path: Path) -> None:
+    block = model.encoders[0].block_samples
+    samples = torch.randn(block - 1 if block else SAMPLE_RATE)
+    length = {0: torch.export.Dim.DYNAMIC}
+    graph: nn.Module
+    if block:
+        graph = _OneBlock(model)
+        with torch.no_grad():
+            inputs = {"samples": samples, "earlier": graph.sums(samples)}
+    else:
+        graph, inputs = _WholeClip(model), {"samples": samples}
+    with _quiet(), torch.no_grad():
+        torch.onnx.export(
+            graph.eval(),
+            tuple(inputs.values()),
+            path,
+            input_names=list(inputs),
+            output_names=["sums", "probability"] if block else ["probability"],
+            dynamic_shapes=[length, None][: len(inputs)],
+            dynamo=True,
+            external_data=True,
+            verbose=False,
+        )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter and the quantiser give advice that a user cannot act on. The result is checked instead."""
+    handlers = logging.root.handlers[:]  # the quantiser adds one, which would repeat all our notices
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+        logging.root.handlers = handlers

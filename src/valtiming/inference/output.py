@@ -1,0 +1,88 @@
+"""Decisions as text: for a terminal, for programs, and for Praat, ELAN and Audacity."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+
+from valtiming.audio.decoding import probe
+from valtiming.errors import ValTimingError
+from valtiming.formats.audacity import audacity_text
+from valtiming.formats.elan import elan_text
+from valtiming.formats.tables import table_text
+from valtiming.formats.textgrid import textgrid_text
+from valtiming.formats.tiers import Interval, Tier
+from valtiming.inference.decision import Decision
+
+FORMATS = {
+    "table": ".txt",
+    "jsonl": ".jsonl",
+    "csv": ".csv",
+    "textgrid": ".TextGrid",
+    "eaf": ".eaf",
+    "audacity": ".txt",
+}
+
+
+def render(
+    file: str | os.PathLike[str],
+    decisions: Sequence[Decision],
+    format: str,
+    *,
+    header: bool = True,
+    seconds: float | None = None,
+) -> str:
+    """One recording's decisions. Pass `header=False` to continue a table or a CSV with another recording's.
+
+    A TextGrid holds the recording's length, which is read from `file` unless `seconds` gives it.
+    """
+    file = os.fspath(file)
+    match format:
+        case "table":
+            return _table(file, decisions, header)
+        case "jsonl":
+            return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in _rows(file, decisions))
+        case "csv":
+            columns = ["file", *(field.name for field in fields(Decision))]
+            return table_text(_rows(file, decisions), columns, header=header)
+        case "textgrid":
+            return textgrid_text(_tiers(decisions), probe(file).seconds if seconds is None else seconds)
+        case "eaf":
+            return elan_text(_tiers(decisions), file)
+        case "audacity":
+            return audacity_text(Interval(d.start, d.end, f"channel {d.channel}: {_caption(d)}") for d in decisions)
+    raise ValTimingError(f"unknown format {format!r}; use one of {', '.join(FORMATS)}")
+
+
+def _rows(file: str, decisions: Sequence[Decision]) -> list[dict[str, object]]:
+    return [{"file": file, **asdict(decision)} for decision in decisions]
+
+
+def _answer(decision: Decision) -> str:
+    return "validate" if decision.validate else "non-validate"
+
+
+def _caption(decision: Decision) -> str:
+    return f"{_answer(decision)} ({decision.probability:.3f})"
+
+
+def _table(file: str, decisions: Sequence[Decision], header: bool) -> str:
+    """The file comes last, so that the columns of several recordings line up."""
+    line = "{:>7}  {:>8}  {:>8}  {:>11}  {:<12}  {}\n".format
+    name = file if file.isprintable() else repr(file)
+    rows = (
+        line(d.channel, f"{d.start:.2f}", f"{d.end:.2f}", f"{d.probability:.3f}", _answer(d), name) for d in decisions
+    )
+    return header * line("channel", "start", "end", "probability", "decision", "file") + "".join(rows)
+
+
+def _tiers(decisions: Sequence[Decision]) -> list[Tier]:
+    """A tier a channel. A tier's intervals cannot overlap, so any that do go on to "channel 0 (2)"."""
+    tiers: dict[str, list[Interval]] = {}
+    for decision in sorted(decisions, key=lambda d: (d.channel, d.start, d.end)):
+        name, layer = f"channel {decision.channel}", 1
+        while name in tiers and tiers[name][-1].end > decision.start:
+            layer += 1
+            name = f"channel {decision.channel} ({layer})"
+        tiers.setdefault(name, []).append(Interval(decision.start, decision.end, _caption(decision)))
+    return [Tier(name, intervals) for name, intervals in tiers.items()] or [Tier("channel 0", [])]

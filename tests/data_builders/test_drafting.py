@@ -1,0 +1,233 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+import speech
+from mini_corpora import write_audio, write_csv, write_textgrid
+from valtiming import ValTimingError
+from valtiming.cli import main
+from valtiming.data_builders.corpus import read_corpus
+from valtiming.data_builders.drafting.phrases import PhraseList
+from valtiming.data_builders.drafting.replies import Utterance, draft_dialogue
+from valtiming.data_builders.drafting.whisper import Transcriber
+from valtiming.formats.tables import read_table
+
+PHRASES = PhraseList()
+VALIDATING = """
+それは大変だったね|わかるよ|心配ですよね|分かります。|わかるー|うん、わかるわかる
+それ は 大変 だっ た ね|つらかったでしょう
+それは辛いですね。どうしたの？
+悔しいよねえ|大変だったね？|そう思うのは当然だよ|無理もないよ|よく頑張ったね|よかったね！
+その気持ち、よくわかります|腹が立つよね|びっくりしたよね|不安になりますよね|それは悲しい|そうですね、大変でしたね
+that must be hard|That must’ve been really scary.|Okay. That sounds so frustrating. What happened next?
+I can understand why you feel that way|<UNIN/> Sorry to hear that.|No wonder you're upset|It's normal to feel like that
+That must be hard, how long has it been?|You must be exhausted|I totally understand|What a relief!
+"""
+NOT_VALIDATING = """
+そうですね|うん|はい、わかりました|わからない|わからないよ|分かりません|わかる？|わかりますか|行けばわかるよ|わかるように話して
+大変だった？|大変でしたか|心配ですか？|心配しないで|心配ないよね|大変じゃないよね|休んだほうがいいよ|大変申し訳ありません|いいですね
+言えばよかったね|そうなんだ|なるほど|つらくないね|わかるわけないよ|それは大変だったの？|痛いなら病院に行って
+心配するな|焦らないで
+okay|yeah|Was that hard?|do you think that must be hard|You should see a doctor.|I don't understand|I understand
+Sorry, could you say that again?|That must be hardware|That sounds great|That's hard to say|It must be booked today
+If that sounds difficult then call me|how hard was it|It's not that bad|I don't know why you feel that way
+"""
+
+
+@pytest.mark.parametrize(("replies", "validates"), [(VALIDATING, True), (NOT_VALIDATING, False)])
+def test_the_phrase_list(replies, validates):
+    replies = replies.strip().replace("\n", "|").split("|")
+    assert [reply for reply in replies if bool(PHRASES.match(reply)) != validates] == []
+
+
+def test_a_users_own_list(tmp_path, capsys):
+    assert main(["data", "phrases"]) == 0
+    (tmp_path / "p.txt").write_text(capsys.readouterr().out + "[mine]\nDas tut mir leid\nほんまやなあ。\n", "utf-8")
+    mine = PhraseList(tmp_path / "p.txt")
+    assert [mine.match(reply) for reply in ["Oh, das tut mir leid.", "ほんまやなあ", "わかるよ"]] == [
+        "mine: das tut mir leid",
+        "mine: ほんまやなあ",
+        "shares the feeling: わかるよ",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("a\n(b", "p.txt:2: not a regular"), ("{x}", "not defined"), ("a|", "every reply"), ("# a", "no validating")],
+)
+def test_a_faulty_list_is_refused(tmp_path, text, message):
+    (tmp_path / "p.txt").write_text(text)
+    with pytest.raises(ValTimingError, match=message):
+        PhraseList(tmp_path / "p.txt")
+
+
+def drafts(*said):
+    """(end, validates) for each of a's utterances."""
+    dialogue = [Utterance(Path("a.wav"), start, end, text, speaker) for speaker, start, end, text in said]
+    return [(d.end, bool(d.rule)) for d in draft_dialogue(dialogue, PHRASES, 5) if d.utterance.speaker == "a"]
+
+
+def test_only_the_utterance_before_the_reply_is_validated():
+    assert drafts(("a", 0, 1, ""), ("a", 2, 3, ""), ("b", 3.5, 5, "わかるよ"), ("a", 6, 7, "")) == [
+        (1, False),
+        (3, True),
+        (7, False),
+    ]
+
+
+def test_a_reply_may_come_in_pieces_round_a_backchannel():
+    said = ("a", 0, 2, ""), ("b", 2.2, 3, "うん"), ("a", 2.5, 2.8, "うん"), ("b", 3.5, 5, "わかるよ")
+    assert drafts(*said) == [(2, True), (2.8, False)]
+
+
+def test_a_late_reply_and_the_speakers_own_words_do_not_count():
+    assert drafts(("a", 0, 1, ""), ("b", 7, 8, "わかるよ")) == [(1, False)]
+    assert drafts(("a", 0, 1, "わかるよ"), ("a", 1.5, 2, "わかるよ"), ("b", 2, 3, "うん")) == [(1, False), (2, False)]
+
+
+def test_a_clip_ends_where_its_reply_starts_but_not_at_a_backchannel():
+    assert drafts(("a", 0, 4, ""), ("b", 1, 1.3, "うん"), ("b", 3.5, 5, "わかるよ")) == [(3.5, True)]
+    assert drafts(("a", 0, 4, ""), ("b", 3, 3.8, "わかるよ")) == [(3, True)]
+    assert drafts(("a", 0, 4, ""), ("b", 1, 1.3, "うん")) == [(4, False)]
+
+
+SAID = [(0, 1, "Aiko", "=my dog died"), (1.5, 2.5, "Ben", "That must be hard."), (3, 4, "Aiko", "yes")]
+
+
+def write_talk(path):
+    """Aiko is on the right channel, and is heard faintly on the left."""
+    samples = np.zeros((5 * 8000, 2))
+    for start, end, speaker, _ in SAID:
+        tone = np.sin(np.arange((end - start) * 8000))[:, None]
+        samples[int(start * 8000) : int(end * 8000)] = tone * ([0.05, 0.5] if speaker == "Aiko" else [0.2, 0.02])
+    soundfile.write(path, samples, 8000)
+
+
+def label(folder, *arguments):
+    assert main(["data", "label", str(folder), "--output", str(folder / "metadata.csv"), *map(str, arguments)]) == 0
+    return read_table(folder / "metadata.csv").rows
+
+
+@pytest.mark.parametrize("form", ["table", "textgrid", "a textgrid a speaker", "audacity", "words"])
+def test_a_transcript_becomes_a_corpus(tmp_path, form):
+    write_talk(tmp_path / "talk.wav")
+    (tmp_path / "notes.txt").write_text("Recorded in May.")
+    tiers = {name: [(start, end, text) for start, end, who, text in SAID if who == name] for name in ("Aiko", "Ben")}
+    if form == "table":
+        write_csv(tmp_path / "talk.csv", "Start,End,Speaker,Transcript", SAID[::-1])
+    elif form == "textgrid":
+        write_textgrid(tmp_path / "talk.TextGrid", tiers)
+    elif form == "a textgrid a speaker":
+        for name, intervals in tiers.items():
+            write_textgrid(tmp_path / f"talk_{name}.TextGrid", {"Speaker": intervals})
+    elif form == "audacity":
+        (tmp_path / "talk.txt").write_text("".join(f"{s}\t{e}\t{who}: {text}\n" for s, e, who, text in SAID))
+    else:
+        words = [
+            {"speaker": who, "word": word, "start": start + n / len(split), "end": start + (n + 1) / len(split)}
+            for start, _, who, text in SAID
+            for split in [text.split()]
+            for n, word in enumerate(split)
+        ]
+        (tmp_path / "talk.json").write_text(json.dumps(words, indent=1))
+    first, *others = label(tmp_path)
+    assert first == {
+        "file_name": "talk.wav", "start": "0.0", "end": "1.0", "channel": "1", "speaker": "Aiko", "pair": "",
+        "label": "validate", "labelled_by": "rule", "text": "=my dog died", "reply": "That must be hard.",
+        "rule": "names the feeling: must be hard",
+    }  # fmt: skip
+    assert [(row["channel"], row["rule"]) for row in others] == [("0", "no phrase matched"), ("1", "no reply")]
+    corpus = read_corpus("folder", tmp_path, ratios=(1, 0, 0))
+    assert ([row.label for row in corpus.rows], corpus.problems) == ([1, 0, 0], [])
+    assert len(corpus.notes["labels made by rule"]) == 3
+
+
+def test_ordinary_stereo_gets_no_channels(tmp_path):
+    write_audio(tmp_path / "talk.wav", 5, channels=2)
+    write_csv(tmp_path / "talk.csv", "start,end,speaker,text", SAID)
+    assert {row["channel"] for row in label(tmp_path)} == {""}
+
+
+def test_a_recording_a_speaker_makes_one_pair(tmp_path):
+    for name in ("Aiko", "Ben"):
+        write_audio(tmp_path / f"talk_{name}.wav", 5)
+        write_csv(tmp_path / f"talk_{name}.csv", "start,end,speaker,text", [row for row in SAID if row[2] == name])
+    assert [(row["file_name"], row["pair"], row["label"]) for row in label(tmp_path)][:2] == [
+        ("talk_Aiko.wav", "talk", "validate"),
+        ("talk_Ben.wav", "talk", "non-validate"),
+    ]
+
+
+def test_speakers_are_named_from_a_table_and_one_can_be_kept(tmp_path):
+    write_talk(tmp_path / "talk.wav")
+    write_csv(tmp_path / "talk.csv", "start,end,speaker,text", SAID)
+    names = write_csv(tmp_path / "speakers.csv", "file_name,channel,speaker", [("talk.wav", 1, "P07")])
+    assert [row["speaker"] for row in label(tmp_path, "--speakers", names, "--only", "p07")] == ["P07", "P07"]
+
+
+def test_corrections_are_not_overwritten_and_a_draft_serves_as_a_transcript(tmp_path, capsys):
+    write_talk(tmp_path / "talk.wav")
+    write_csv(tmp_path / "talk.csv", "start,end,speaker,text", SAID)
+    rows, table = label(tmp_path), str(tmp_path / "metadata.csv")
+    assert main(["data", "label", str(tmp_path), "-o", table]) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert label(tmp_path, "--overwrite") == rows
+    assert main(["data", "label", table, "-o", str(tmp_path / "again.csv")]) == 0
+    assert read_table(tmp_path / "again.csv").rows == rows
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "message"),
+    [
+        ("start,end,speaker,text", [*SAID, (4, 5, "Cy", "hi")], "expected two speakers, and the transcript has 3"),
+        ("start,end,speaker,text", [*SAID, (5, 4, "Ben", "hi")], "talk.csv:5: the end (4) is not after"),
+        ("start,end,who,text", SAID, "needs a 'speaker' or a 'channel' column"),
+    ],
+)
+def test_a_faulty_transcript_is_refused_and_nothing_is_written(tmp_path, capsys, header, rows, message):
+    write_csv(tmp_path / "talk.csv", header, rows)
+    assert main(["data", "label", str(tmp_path), "-o", str(tmp_path / "out.csv")]) == 1
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out.csv").exists()
+
+
+def test_a_mono_recording_with_no_transcript_is_named_and_the_rest_are_labelled(tmp_path, capsys):
+    write_audio(tmp_path / "mono.wav")
+    write_talk(tmp_path / "talk.wav")
+    write_csv(tmp_path / "talk.csv", "start,end,speaker,text", SAID)
+    assert main(["data", "label", str(tmp_path), "-o", str(tmp_path / "out.csv")]) == 1
+    assert "mono.wav: no transcript, and not two channels" in capsys.readouterr().err
+    assert len(read_table(tmp_path / "out.csv").rows) == 3
+
+
+def write_spoken_turns(path):
+    """Channel 0 speaks, channel 1 replies, and channel 0 goes on."""
+    turns = [np.concatenate([speech.utterance(turn), speech.silence(0.8)]) for turn in range(3)]
+    speech.write(path, np.hstack([np.outer(np.eye(2)[turn % 2], samples) for turn, samples in enumerate(turns)]))
+
+
+def test_with_no_transcript_each_channels_utterances_are_transcribed(tmp_path, monkeypatch):
+    write_spoken_turns(tmp_path / "talk.wav")
+    texts, languages = iter(["犬が死んだ", "それは大変だったね", "うん"]), []
+    monkeypatch.setattr(Transcriber, "_detect_language", lambda self, samples: "ja")
+    monkeypatch.setattr(
+        Transcriber, "_write", lambda self, samples, language: languages.append(language) or next(texts)
+    )
+    rows = label(tmp_path)
+    assert [(row["channel"], row["label"]) for row in rows] == [
+        ("0", "validate"),
+        ("1", "non-validate"),
+        ("0", "non-validate"),
+    ]
+    assert float(rows[0]["end"]) == pytest.approx(len(speech.utterance(0)) / speech.RATE, abs=0.3)
+    assert languages == ["ja"] * 3
+
+
+def test_a_whisper_that_cannot_be_loaded_is_reported_once(tmp_path, capsys):
+    for name in "ab":
+        write_spoken_turns(tmp_path / f"{name}.wav")
+    assert main(["data", "label", str(tmp_path), "-o", str(tmp_path / "out.csv"), "--whisper", str(tmp_path)]) == 1
+    assert capsys.readouterr().err.count("cannot load the Whisper model") == 1

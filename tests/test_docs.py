@@ -1,0 +1,45 @@
+"""The manuals' code samples, run as they stand."""
+
+import re
+from pathlib import Path
+
+import pytest
+from huggingface_hub import ModelCard
+
+from valtiming.inference.store import STARTER
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+
+
+@pytest.mark.parametrize("page", ["README.md", "model_card.md", "docs/detection.md"])
+def test_python_samples_run_and_print(page, monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    samples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert samples
+    for sample in samples:
+        exec(sample, {})
+        assert re.search(r"0\.\d+", capsys.readouterr().out)
+
+
+def test_links_between_pages_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
+    assert len(links) > 20
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("path", [ROOT / "model_card.md", STARTER / "README.md"])
+def test_cards_have_hub_metadata_and_are_frank(path):
+    card = ModelCard.load(path)
+    assert (card.data.license, card.data.pipeline_tag) == ("cc-by-nc-sa-4.0", "audio-classification")
+    text = " ".join(card.text.split())
+    assert all(words in text for words in ("stand-in", "spontaneous emotion is unmeasured", "no clinical tool"))
+
+
+def test_the_starter_is_small():
+    assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 16e6
+
+
+@pytest.mark.parametrize("name", ["configuration", "encoders", "modeling"])
+def test_the_starters_remote_code_is_the_packages(name):
+    assert (STARTER / f"{name}_valtiming.py").read_text() == (ROOT / f"{name}_valtiming.py").read_text()

@@ -1,0 +1,93 @@
+import traceback
+
+import pytest
+
+from chat_server import chat_server
+from valtiming.data_builders.schema import Row
+from valtiming.errors import ValTimingError
+from valtiming.train.reproduce.baselines.llm import Endpoint, ask_llm, parse_reply
+
+TRAINING = [Row("", "", text=f"training {n}", label=n % 2) for n in range(10)]
+ROWS = [Row("", "", text=text, label=0) for text in ("つらかった", "it is Tuesday", "hmm")]
+SECRET = "sk-made-up-for-this-test"
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        *((reply, True) for reply in ("Yes", " yes.", "**YES**", "Answer: yes", "Yes, they should", "はい。")),
+        *((reply, False) for reply in ("no", '"No"', "No\nBecause", "いいえ、")),
+        *((reply, None) for reply in ("", "yes or no", "yes/no", "No idea", "Nothing", "I think", "Yesterday")),
+    ],
+)
+def test_replies(reply, answer):
+    assert parse_reply(reply) is answer
+
+
+def test_shots_come_from_training_and_replies_are_cached(tmp_path):
+    def answer(question):
+        return "Yes." if "つら" in question else "no" if "Tuesday" in question else "Perhaps"
+
+    with chat_server(answer) as (url, requests):
+        for _ in range(2):
+            assert ask_llm(Endpoint(url, "m"), ROWS, TRAINING, 3, tmp_path) == [True, False, None]
+        assert len(requests) == 3
+        ask_llm(Endpoint(url, "m"), ROWS[:1], TRAINING, 0, tmp_path)
+        ask_llm(Endpoint(url, "other"), ROWS[:1], TRAINING, 0, tmp_path)
+    assert [len(body["messages"]) for _, body in requests] == [8, 8, 8, 2, 2]
+    shots = requests[0][1]["messages"][1:-1]
+    assert [message["content"] for message in shots[1::2]] == ["no", "yes", "no"]
+    assert [int(message["content"].split()[2]) % 2 for message in shots[::2]] == [0, 1, 0]
+
+
+def test_nothing_from_the_environment_goes_to_an_endpoint_that_it_was_not_paired_with(tmp_path, monkeypatch):
+    with chat_server() as (url, requests), chat_server() as (other_url, strays):
+        for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+            monkeypatch.setenv(name, SECRET)
+        monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Token: {SECRET}\nauthorization: Bearer {SECRET}")
+        monkeypatch.setenv("OPENAI_BASE_URL", other_url)
+        ask_llm(Endpoint(url, "m"), ROWS[:1], TRAINING, 0, tmp_path)
+        ask_llm(Endpoint(url, "m", "OPENAI_API_KEY"), ROWS[1:2], TRAINING, 0, tmp_path)
+    assert SECRET not in str(requests[0][0])
+    assert requests[1][0]["Authorization"] == f"Bearer {SECRET}"
+    assert not strays
+    assert not any(SECRET in path.read_text() for path in tmp_path.iterdir())
+
+
+def test_a_refused_key_is_in_no_message(tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_KEY", SECRET)
+    with chat_server(status=401) as (url, _), pytest.raises(ValTimingError, match="HTTP 401") as caught:
+        ask_llm(Endpoint(url, "m", "MY_KEY"), ROWS, TRAINING, 0, tmp_path)
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_missing_key_sends_nothing(tmp_path, monkeypatch):
+    monkeypatch.delenv("MY_KEY", raising=False)
+    with chat_server() as (url, requests), pytest.raises(ValTimingError, match=r"no key in .* MY_KEY"):
+        ask_llm(Endpoint(url, "m", "MY_KEY"), ROWS, TRAINING, 0, tmp_path)
+    assert not requests
+
+
+def test_transcripts_do_not_follow_a_redirect(tmp_path):
+    with (
+        chat_server() as (elsewhere, strays),
+        chat_server(status=307, location=f"{elsewhere}/chat/completions") as (url, _),
+        pytest.raises(ValTimingError, match="HTTP 307"),
+    ):
+        ask_llm(Endpoint(url, "m"), ROWS, TRAINING, 0, tmp_path)
+    assert not strays
+
+
+@pytest.mark.parametrize(
+    ("url", "variable"),
+    [
+        ("", None),
+        (f"http://me:{SECRET}@127.0.0.1/v1", None),
+        (f"http://127.0.0.1/v1?key={SECRET}", None),
+        ("http://127.0.0.1/v1", SECRET),
+    ],
+)
+def test_a_key_on_the_command_line_is_refused_and_not_repeated(url, variable):
+    with pytest.raises(ValTimingError) as caught:
+        Endpoint(url, "m", variable)
+    assert SECRET not in str(caught.value)

@@ -1,0 +1,146 @@
+"""Runs that are killed, starved, doubled or shared between processes."""
+
+import json
+import multiprocessing
+import os
+import random
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from runs import TIMING_ONLY, largest_difference, overrides, train
+from tiny import save_backbone
+from valtiming import ValTimingError
+from valtiming.train.engine import checkpoints
+from valtiming.train.engine.deciding import TimingTask
+from valtiming.train.engine.trainer import StageTrainer
+from valtiming.train.runs.folder import locked
+
+SETTINGS = ("trainer={eval_strategy: steps, eval_steps: 3}", "timing.augment.share=0.5")
+
+
+@pytest.fixture(scope="module")
+def processes():
+    context = multiprocessing.get_context("forkserver")  # imports once, for all the runs that are killed
+    context.set_forkserver_preload(["valtiming.train.runs.run", "librosa.feature.spectral", "sklearn.cluster"])
+    return context
+
+
+def train_until_killed(moment, output, *arguments):
+    """Die at the `moment`th change to the run's folder or, given a name, on opening that file for writing."""
+    count = 0
+
+    def watch(event, details):
+        nonlocal count
+        writing = event in ("os.mkdir", "os.rename", "os.rmdir") or (event == "open" and "w" in str(details[1]))
+        if writing and str(output) in str(details[0]):
+            count += 1
+            if moment == count or str(details[0]).endswith(f"/{moment}"):
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(watch)
+    train(output, *arguments)
+
+
+def test_killed_and_resumed_equals_uninterrupted(processes, tmp_path, corpus_dir, backbone_dir):
+    arguments = (corpus_dir, backbone_dir, *SETTINGS, f"cache_dir={tmp_path / 'cache'}")
+    rng = random.Random(0)
+
+    def attempt(moment, name):
+        process = processes.Process(target=train_until_killed, args=(moment, tmp_path / name, *arguments))
+        process.start()
+        process.join()
+        return process.exitcode
+
+    assert attempt(None, "whole") == 0
+    moments = [
+        rng.randint(2, 9),
+        "emotion/checkpoints/checkpoint-6/trainer_state.json",
+        *(rng.randint(15, 40) for _ in range(2)),
+        "timing/checkpoints/checkpoint-6/trainer_state.json",
+        "model/config.json",
+    ]
+    assert [attempt(moment, "killed") for moment in moments] == [-signal.SIGKILL] * len(moments)
+    assert attempt(None, "killed") == 0
+    assert largest_difference(tmp_path / "whole" / "model", tmp_path / "killed" / "model") == 0
+    assert not list((tmp_path / "killed").rglob(".partial-*"))
+
+
+def test_two_processes_equal_one(tmp_path, corpus_dir, backbone_dir):
+    student = save_backbone(tmp_path / "whisper", "whisper")
+    settings = (
+        *SETTINGS,
+        "trainer.per_device_train_batch_size=23",  # leaves a last step of one clip, for two processes
+        "data.limit=24",
+        *("encoder.dropout=0", "emotion.dropout=0", "timing.dropout=0", "distil.dropout=0"),
+        f"distil={{enabled: true, encoder: {{backbone: {student}, layers: 1}}}}",
+    )
+    one = train(tmp_path / "one", corpus_dir, backbone_dir, *settings)
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    ]
+    command = [*launch, "-m", "valtiming.train", "small", "--output", tmp_path / "two"]
+    result = subprocess.run([*command, *overrides(corpus_dir, backbone_dir, *settings)], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    two = json.loads(result.stdout[result.stdout.index("{") :])  # one writer: two would not parse
+    for folder in ("emotion/encoder", "paralinguistic/encoder", "teacher", "model"):
+        assert largest_difference(tmp_path / "one" / folder, tmp_path / "two" / folder) < 2e-4
+    for stage in one:
+        assert two[stage]["processes"] == 2
+        assert two[stage]["test"] == pytest.approx(one[stage]["test"], abs=2e-3)
+    assert len((tmp_path / "two/timing/predictions-test.csv").read_text().splitlines()) == 1 + 8
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, corpus_dir, backbone_dir, monkeypatch):
+    limits, step = resource.getrlimit(resource.RLIMIT_FSIZE), StageTrainer.training_step
+
+    def filling(self, *args):
+        if self.state.global_step == 5:  # from here, no file can grow large
+            resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))
+        return step(self, *args)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(StageTrainer, "training_step", filling)
+        try:
+            with pytest.raises(ValTimingError, match=r"cannot write a checkpoint, with \d+ MB free"):
+                train(tmp_path, corpus_dir, backbone_dir, *TIMING_ONLY)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert checkpoints.latest(tmp_path / "timing/checkpoints")[1].global_step == 4
+    assert train(tmp_path, corpus_dir, backbone_dir, *TIMING_ONLY)["timing"]["steps"] == 8
+
+
+def test_a_nan_loss_stops_the_run_before_it_is_saved(tmp_path, corpus_dir, backbone_dir, monkeypatch):
+    step = StageTrainer.training_step
+
+    def diverging(self, *args):
+        if self.state.global_step == 5:
+            assert isinstance(self.model, TimingTask)
+            self.model.detector.classifier.bias.data.fill_(float("nan"))
+        return step(self, *args)
+
+    monkeypatch.setattr(StageTrainer, "training_step", diverging)
+    with pytest.raises(ValTimingError, match="training loss became nan after step 5"):
+        train(tmp_path, corpus_dir, backbone_dir, *TIMING_ONLY)
+    assert checkpoints.latest(tmp_path / "timing/checkpoints")[1].global_step == 4
+
+
+def test_a_second_run_in_the_same_folder_is_refused(tmp_path, corpus_dir, backbone_dir):
+    with locked(tmp_path), pytest.raises(ValTimingError, match="another training run"):
+        train(tmp_path, corpus_dir, backbone_dir)
+
+
+def test_a_corrupt_clip_is_named(tmp_path, corpus_dir, backbone_dir):
+    corpus = shutil.copytree(corpus_dir, tmp_path / "corpus")
+    (corpus / "audio/3-3.wav").write_bytes(b"RIFF" + bytes(range(256)))
+    with pytest.raises(ValTimingError, match=r"3-3\.wav.*corrupt"):
+        train(tmp_path / "run", corpus, backbone_dir)

@@ -1,0 +1,60 @@
+import pytest
+
+from valtiming import ValTimingError
+from valtiming.train.engine.arguments import batch_size
+from valtiming.train.recipes.loading import RECIPES, load_recipe
+
+
+def test_paper_holds_section_3_2():
+    recipe = load_recipe("paper")
+    emotion, para, timing = stages = recipe.emotion, recipe.paralinguistic, recipe.timing
+    assert [stage.trainer["learning_rate"] for stage in stages] == [1e-5] * 3
+    assert [batch_size(stage) for stage in stages] == [16, 32, 16]
+    assert [stage.trainer["metric_for_best_model"] for stage in stages] == ["macro_f1", "loss", "v_f1"]
+    assert [stage.head_learning_rate for stage in stages] == [None] * 3
+    assert (emotion.patience, emotion.trainer["eval_steps"], emotion.clips.trim) == (5, 500, False)
+    assert (para.units, para.kmeans_frames, para.mask_start_probability, para.mask_length) == (100, 200_000, 0.065, 10)
+    assert [stage.trainer["num_train_epochs"] for stage in (para, timing)] == [20, 20]
+    assert [timing.trainer[key] for key in ("warmup_steps", "weight_decay", "eval_steps")] == [100, 0.01, 100]
+    assert (timing.patience, timing.balance, timing.threshold, timing.calibrate) == (5, "downsample", 0.5, False)
+    assert (recipe.seed, timing.clips.trim) == (42, False)
+
+
+@pytest.mark.parametrize("name", [path.stem for path in RECIPES.glob("*.yaml")])
+def test_a_shared_override_beats_each_stages_own_setting(name):
+    recipe = load_recipe(name, ["trainer.learning_rate=3e-3", "timing.trainer.learning_rate=1e-2", "data.dir=[a,b]"])
+    assert [stage.trainer["learning_rate"] for stage in (recipe.emotion, recipe.timing)] == [3e-3, 1e-2]
+    assert recipe.paralinguistic.data.dir == ["a", "b"]
+
+
+def test_a_file_extends_a_recipe(tmp_path):
+    (tmp_path / "mine.yaml").write_text("extends: paper\ntiming: {fusion: mha, branches: {emotion: {strategy: lora}}}")
+    timing = load_recipe(tmp_path / "mine.yaml", ["timing.branches.paralinguistic=null"]).timing
+    assert (timing.fusion, timing.patience) == ("mha", 5)
+    assert {name: branch.strategy for name, branch in timing.used_branches.items()} == {"emotion": "lora"}
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("timing.fusoin=mha", r"unknown setting timing.fusoin \(did you mean fusion"),
+        ("encoder.layer=3", r"paper: unknown setting encoder.layer \(did you mean layers\?\)$"),
+        ("timing.fusion=sum", "timing.fusion: Input should be"),
+        ("timing.target_precision=0.9", "needs threshold=auto"),
+        ("timing.branches.emotoin.strategy=lora", "emotoin"),
+        ("seed", "key=value"),
+        ("data.dir=[a", "recipe paper"),
+        ("timing.trainer=3", "recipe paper"),
+    ],
+)
+def test_a_mistake_is_named(override, message):
+    with pytest.raises(ValTimingError, match=message):
+        load_recipe("paper", [override])
+
+
+def test_a_missing_or_circular_recipe_is_refused(tmp_path):
+    (tmp_path / "loop.yaml").write_text("extends: loop.yaml")
+    with pytest.raises(ValTimingError, match="extends itself"):
+        load_recipe(tmp_path / "loop.yaml")
+    with pytest.raises(ValTimingError, match="one of paper"):
+        load_recipe("papre")

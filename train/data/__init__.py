@@ -1,0 +1,1 @@
+"""From a corpus to the clips that a stage learns from."""

@@ -1,0 +1,26 @@
+"""A recipe's `data` section as rows."""
+
+import numpy as np
+
+from valtiming.data_builders import load_corpus
+from valtiming.data_builders.schema import SPLITS, Row
+from valtiming.errors import ValTimingError
+from valtiming.train.recipes.settings import Data
+
+Splits = dict[str, list[Row]]
+
+
+def load_splits(data: Data, require: tuple[str, ...] = ("label",), name: str = "timing") -> Splits:
+    if not data.dir and data.corpus != "meld_st":  # which is on the Hub
+        skip = f", or skip the stage with {name}.enabled=false" if name in ("emotion", "paralinguistic") else ""
+        raise ValTimingError(f"{name}: no data; give {name}.data.dir=FOLDER (corpus: {data.corpus}){skip}")
+    options = data.model_dump(exclude={"corpus", "dir", "limit"})
+    corpus = load_corpus(data.corpus, data.dir, require=require, **options)
+    rows = {split: [Row(**record) for record in corpus[split].to_list()] for split in SPLITS if split in corpus}
+    return {split: _sample(part, data.limit, data.seed) for split, part in rows.items()}
+
+
+def _sample(rows: list[Row], limit: int | None, seed: int) -> list[Row]:
+    return (
+        rows if limit is None else [rows[i] for i in sorted(np.random.default_rng(seed).permutation(len(rows))[:limit])]
+    )

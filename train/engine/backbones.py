@@ -1,0 +1,149 @@
+"""Pretrained encoders: loading, freezing, adapting and saving them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModel, Wav2Vec2FeatureExtractor
+from transformers.models.whisper.modeling_whisper import WhisperEncoder, sinusoids
+
+from valtiming.audio.hearing import Hearing
+from valtiming.audio.samples import SAMPLE_RATE
+from valtiming.encoders_valtiming import ENCODERS, FRAME_SAMPLES, Encoder
+from valtiming.errors import ValTimingError
+from valtiming.quiet import quiet_transformers
+from valtiming.train.recipes.settings import Clips, EncoderSettings, Lora
+
+_DROPOUTS = ("dropout", "hidden_dropout", "attention_dropout", "activation_dropout", "feat_proj_dropout")
+
+
+def backbone_config(source: str | Path, settings: EncoderSettings) -> Any:
+    """The config of a Hub model or a folder, cut to `settings`. It fetches no weights."""
+    try:
+        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+    except Exception as error:  # the Hub client passes on its HTTP library's errors as well as its own
+        raise ValTimingError(
+            f"backbone {source}: not a model folder, and it could not be fetched from the Hub ({type(error).__name__})"
+        ) from error
+    if config.model_type not in ENCODERS:
+        raise ValTimingError(f"backbone {source}: {config.model_type} is not one of {', '.join(ENCODERS)}")
+    layers = settings.layers or config.num_hidden_layers
+    if not settings.frozen_layers <= layers <= config.num_hidden_layers:
+        raise ValTimingError(
+            f"backbone {source} has {config.num_hidden_layers} layers: "
+            f"cannot keep {layers} and freeze {settings.frozen_layers} of them"
+        )
+    config.num_hidden_layers = layers
+    if config.model_type == "whisper":
+        config.max_source_positions = round(settings.block_seconds * SAMPLE_RATE / FRAME_SAMPLES)
+    else:  # without these the model has no mask embedding, which would otherwise be a parameter that nothing trains
+        config.mask_time_prob = config.mask_feature_prob = 0.0
+    if settings.dropout is not None:
+        config.update({name: settings.dropout for name in _DROPOUTS if hasattr(config, name)})
+    return config
+
+
+def load_encoder(source: str | Path, settings: EncoderSettings) -> Encoder:
+    config = backbone_config(source, settings)
+    model = _pretrained(source, config)
+    return ENCODERS[config.model_type](model, _normalizes(source, config), settings.layer_mix)
+
+
+def mask_embedding(source: str | Path, settings: EncoderSettings, width: int) -> Tensor:
+    """The vector that stood for masked frames in the backbone's pre-training; zeros if it has kept none."""
+    config = backbone_config(source, settings.model_copy(update={"layers": 1, "frozen_layers": 0}))
+    if config.model_type == "whisper":
+        return torch.zeros(width)
+    config.mask_time_prob = 0.05
+    return _pretrained(source, config).masked_spec_embed.detach().clone()
+
+
+def save_encoder(encoder: Encoder, folder: Path) -> None:
+    """As a plain transformers model, which any recipe can name as a backbone."""
+    with quiet_transformers():
+        encoder.model.save_pretrained(folder, save_original_format=False)  # else Whisper's key mapping is undone
+    Wav2Vec2FeatureExtractor(do_normalize=encoder.normalize, return_attention_mask=True).save_pretrained(folder)
+
+
+def hearing_of(encoder: Encoder, clips: Clips) -> Hearing:
+    if clips.window_seconds * SAMPLE_RATE < 2 * (encoder.block_samples or 0):
+        raise ValTimingError("clips.window_seconds must be at least twice encoder.block_seconds")
+    return Hearing(clips.window_seconds, clips.trim, encoder.block_samples)
+
+
+def front_end_module(encoder: Encoder) -> nn.Module:
+    """The front end's weights. Whisper's log-mel has none, and nor has a branch that shares another's."""
+    return getattr(encoder.model, "feature_extractor", None) or nn.Identity()
+
+
+def modules_below(encoder: Encoder, depth: int) -> list[nn.Module]:
+    """What a clip passes between the front end and `depth`."""
+    last = [encoder.final_norm] if depth == len(encoder.layers) else []
+    return [*encoder.stem, *encoder.layers[:depth], *last] if depth else []
+
+
+def freeze(encoder: Encoder, front_end: bool, layers: int) -> None:
+    """Freeze the first `layers` layers with all beneath them; and the front end, if asked."""
+    encoder.requires_grad_(True)
+    front_end_module(encoder).requires_grad_(not (front_end or layers))
+    for module in [*modules_below(encoder, layers), getattr(encoder.model, "embed_positions", nn.Identity())]:
+        module.requires_grad_(False)
+
+
+def frozen_depth(encoder: Encoder) -> int | None:
+    """How many layers training leaves as they are; `None` if it changes even the front end."""
+    if _trains([front_end_module(encoder)]):
+        return None
+    return max(depth for depth in range(len(encoder.layers) + 1) if not _trains(modules_below(encoder, depth)))
+
+
+def add_lora(encoder: Encoder, lora: Lora, frozen_layers: int) -> Any:
+    """Freeze the encoder, and adapt its attention in place. `merge_and_unload()` on the result folds that back in."""
+    from peft import LoraConfig, get_peft_model
+
+    if not encoder.resumable:
+        raise ValTimingError("LoRA cannot adapt WavLM, whose attention reads its projections' weights directly")
+    layers = "|".join(map(str, range(frozen_layers, len(encoder.layers))))
+    targets = rf"(.*\.)?layers\.({layers})\..*\.(q_proj|v_proj)"
+    config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout, target_modules=targets)
+    return get_peft_model(encoder.model, config)
+
+
+def _trains(modules: list[nn.Module]) -> bool:
+    return any(parameter.requires_grad for module in modules for parameter in module.parameters())
+
+
+def _pretrained(source: str | Path, config: Any) -> Any:
+    whisper = config.model_type == "whisper"
+    options = {"key_mapping": {r"^(model\.)?encoder\.": ""}, "ignore_mismatched_sizes": True} if whisper else {}
+    try:
+        with quiet_transformers():
+            model, report = (WhisperEncoder if whisper else AutoModel).from_pretrained(
+                source, config=config, dtype=torch.float32, output_loading_info=True, **options
+            )
+    except OSError as error:
+        raise ValTimingError(f"backbone {source}: cannot load its weights: {error}") from error
+    missing = set(report["missing_keys"])
+    with torch.no_grad():
+        if whisper:  # fixed sinusoids, of which only a block's worth is kept
+            model.embed_positions.weight.copy_(sinusoids(*model.embed_positions.weight.shape))
+        if "masked_spec_embed" in missing:
+            model.masked_spec_embed.zero_()
+    if missing - {"masked_spec_embed"}:
+        raise ValTimingError(f"backbone {source}: its weights lack {min(missing - {'masked_spec_embed'})}")
+    return model
+
+
+def _normalizes(source: str | Path, config: Any) -> bool:
+    """Whether the backbone was trained on standardised audio. Where it does not say, layer-norm ones were."""
+    name = "preprocessor_config.json"
+    usual = getattr(config, "feat_extract_norm", None) == "layer"
+    try:
+        path = Path(source) / name if Path(source).is_dir() else Path(hf_hub_download(str(source), name))
+        return json.loads(path.read_bytes()).get("do_normalize", usual)
+    except (FileNotFoundError, EntryNotFoundError):
+        return usual

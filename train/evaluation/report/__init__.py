@@ -1,0 +1,1 @@
+"""Scores as text for a terminal, and as a page."""

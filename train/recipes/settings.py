@@ -1,0 +1,213 @@
+"""What a recipe may say. docs/recipes.md describes each setting."""
+
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from valtiming.audio.hearing import MAX_WINDOW_SECONDS
+from valtiming.data_builders.schema import SplitBy
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=1)]
+Paths = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+
+STAGES = ("emotion", "paralinguistic", "timing", "distil")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class Data(Settings):
+    corpus: Literal["folder", "meld_st", "jvnv", "tesc"] = "folder"
+    dir: Paths | None = None
+    label_column: str = "label"
+    encoding: str = "utf-8"
+    ratios: list[float] | None = None
+    split_by: SplitBy = "group"
+    seed: int = 42  # of the split, which stays the same when the training seed changes
+    limit: Count | None = None  # the most rows taken from each split
+
+
+class EncoderSettings(Settings):
+    backbone: str = "yky-h/japanese-hubert-large"
+    layers: Count | None = None
+    freeze_front_end: bool = True
+    frozen_layers: int = Field(default=0, ge=0)
+    pooling: Literal["mean", "mean_std"] = "mean"
+    layer_mix: bool | Literal["concat"] = False
+    standardize: bool = False
+    block_seconds: float = Field(default=1.0, ge=0.1, le=30)  # Whisper only
+    dropout: Share | None = None  # inside the encoder; by default the backbone's own
+
+
+class Clips(Settings):
+    window_seconds: float = Field(default=MAX_WINDOW_SECONDS, ge=0.5, le=MAX_WINDOW_SECONDS)
+    trim: bool = True
+
+
+class Augment(Settings):
+    """The chance that a training clip is altered at all, and then of each alteration."""
+
+    share: Share = 0.0
+    gain: Share = 0.5
+    speed: Share = 0.3
+    crop: Share = 0.5
+    colour: Share = 0.5
+    reverb: Share = 0.25
+    noise: Share = 0.5
+    telephone: Share = 0.3
+
+
+class Stage(Settings):
+    enabled: bool = True
+    data: Data = Data()
+    encoder: EncoderSettings = EncoderSettings()
+    clips: Clips = Clips()
+    dropout: Share = 0.1
+    head_learning_rate: Positive | None = None
+    patience: Count | None = None
+    batch_seconds: Positive = 60.0
+    trainer: dict[str, Any] = {}
+
+
+class EmotionStage(Stage):
+    augment: Augment = Augment()
+
+
+class ParalinguisticStage(Stage):
+    units: int = Field(default=100, ge=2)
+    kmeans_frames: Count = 200_000
+    mask_start_probability: Share = 0.065
+    mask_length: Count = 10
+
+
+class DecidingStage(Stage):
+    """A stage that ends in a detector."""
+
+    augment: Augment = Augment()
+    projection_size: Count = 256
+    balance: Literal["downsample", "weights", "none"] = "weights"
+    calibrate: bool = True
+    threshold: Share | Literal["auto"] = "auto"
+    target_precision: Annotated[float, Field(gt=0, le=1)] | None = None
+    label_meaning: str | None = None
+
+    @model_validator(mode="after")
+    def _one_way_to_a_threshold(self) -> Self:
+        if self.target_precision is not None and self.threshold != "auto":
+            raise ValueError("target_precision needs threshold=auto")
+        return self
+
+
+class BranchSettings(Settings):
+    source: str | None = None  # by default the stage of the same name, or else the backbone
+    strategy: Literal["finetune", "frozen", "lora"] = "finetune"
+
+
+class Lora(Settings):
+    rank: Count = 8
+    alpha: Positive = 16
+    dropout: Share = 0.05
+
+
+class TimingStage(DecidingStage):
+    branches: dict[Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")], BranchSettings | None] = {
+        "emotion": BranchSettings(),
+        "paralinguistic": BranchSettings(),
+    }
+    fusion: Literal["concat", "attention", "gated", "mha"] = "concat"
+    lora: Lora = Lora()
+    downsample_to: Count | None = None  # rows of the majority class to keep; by default, as many as the minority has
+    init_from: str | None = None
+
+    @property
+    def used_branches(self) -> dict[str, BranchSettings]:
+        return {name: branch for name, branch in self.branches.items() if branch is not None}
+
+    @model_validator(mode="after")
+    def _fusable(self) -> Self:
+        for name, branch in self.used_branches.items():
+            if name not in STAGES[:2] and not branch.source and not self.init_from:
+                raise ValueError(f"the branch {name} is named after no stage, so it needs a source")
+        count = len(self.used_branches)
+        if count == 0 or (self.fusion == "gated" and count != 2):
+            raise ValueError(f"{self.fusion} fusion cannot take {count} branch(es)")
+        if self.fusion == "mha" and self.projection_size % 4:
+            raise ValueError("mha fusion has 4 heads, so projection_size must be a multiple of 4")
+        return self
+
+
+class DistilStage(DecidingStage):
+    enabled: bool = False
+    encoder: EncoderSettings = EncoderSettings(
+        backbone="openai/whisper-tiny", layers=2, pooling="mean_std", layer_mix="concat", standardize=True
+    )
+    clips: Clips = Clips(window_seconds=6)
+    projection_size: Count = 64
+    head_learning_rate: Positive | None = 1e-3
+    trainer: dict[str, Any] = {
+        "learning_rate": 1e-5,
+        "label_smoothing_factor": 0.2,
+        "num_train_epochs": 10,
+        "warmup_steps": 0.1,
+        "weight_decay": 0.01,
+        "metric_for_best_model": "roc_auc",
+    }
+    teacher: str | None = None  # by default, this run's timing stage
+    soft_weight: Share = 0.5
+    temperature: Positive = 2.0
+    unlabelled: Paths = []  # learned from the teacher alone
+    extra: Paths = []  # learned from their labels alone: speech on which the teacher cannot be trusted
+    extra_repeats: Count = 1
+
+
+class Origin(NamedTuple):
+    """Where an encoder's weights come from."""
+
+    backbone: str  # a Hub id or a folder
+    settings: EncoderSettings  # those that the backbone is first loaded with
+    stage: str | None = None  # the stage of this run that trains it on the way
+
+
+class Recipe(Settings):
+    seed: int = Field(default=42, ge=0, lt=2**32)
+    seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = []
+    folds: Annotated[int, Field(ge=3)] | None = None
+    score_test: bool = True
+    cache_dir: str | None = None
+    license: str | None = None  # for the model card: a Hub licence id
+    card_notes: str | None = None  # for the model card: Markdown on the data's authors and the model's limits
+    emotion: EmotionStage = EmotionStage()
+    paralinguistic: ParalinguisticStage = ParalinguisticStage()
+    timing: TimingStage = TimingStage()
+    distil: DistilStage = DistilStage()
+
+    @model_validator(mode="after")
+    def _folds_start_clean(self) -> Self:
+        if self.folds and (self.timing.init_from or self.distil.teacher):
+            raise ValueError("folds cannot start from a trained model, which may have heard the held-out speakers")
+        return self
+
+    def stage(self, name: str) -> Stage:
+        return getattr(self, name)
+
+    def origins(self, name: str) -> dict[str, Origin]:
+        """Where each of a stage's encoders gets its weights. A stage that goes on from `init_from` has none."""
+        own = self.stage(name).encoder
+        if name != "timing":
+            return {name: Origin(own.backbone, own)}
+        origins = {}
+        for key, branch in ({} if self.timing.init_from else self.timing.used_branches).items():
+            if key in STAGES[:2] and self.stage(key).enabled and not branch.source:
+                origins[key] = Origin(self.stage(key).encoder.backbone, self.stage(key).encoder, stage=key)
+            else:
+                origins[key] = Origin(branch.source or own.backbone, own)
+        return origins
+
+    def needs(self, name: str) -> list[str]:
+        """The stages whose results this one starts from."""
+        if name == "distil" and not self.distil.teacher:
+            return ["timing"]
+        return [stage for stage in STAGES if any(origin.stage == stage for origin in self.origins(name).values())]

@@ -1,0 +1,1 @@
+"""A training run: its plan, its folder, the rows that it held out, and its model's card."""

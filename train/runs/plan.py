@@ -1,0 +1,99 @@
+"""Which stages a run will train, with everything that can be checked beforehand checked."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from valtiming.errors import ValTimingError
+from valtiming.inference import store
+from valtiming.train.data.cache import file_stamp, key_of
+from valtiming.train.data.corpora import Splits
+from valtiming.train.data.stages import stage_rows
+from valtiming.train.distil import DistilTrainer
+from valtiming.train.emotion import EmotionTrainer
+from valtiming.train.engine.arguments import training_arguments
+from valtiming.train.engine.backbones import backbone_config
+from valtiming.train.paralinguistic import ParalinguisticTrainer
+from valtiming.train.recipes.settings import STAGES, Recipe
+from valtiming.train.runs.folder import RunFolder
+from valtiming.train.timing import TimingTrainer
+
+TRAINERS: dict[str, Any] = {
+    "emotion": EmotionTrainer,
+    "paralinguistic": ParalinguisticTrainer,
+    "timing": TimingTrainer,
+    "distil": DistilTrainer,
+}
+
+# Settings that leave the result as it is, and so may change when a run is resumed.
+_INCIDENTAL = {"batch_seconds": True, "trainer": {"logging_steps", "report_to", "save_total_limit", "run_name"}}
+
+
+@dataclass
+class Step:
+    name: str
+    rows: Splits
+    identity: dict[str, Any]
+
+
+def plan(recipe: Recipe, folder: RunFolder, only: Sequence[str] | None, fold: int | None) -> list[Step]:
+    for name in only or ():
+        if name not in STAGES or not recipe.stage(name).enabled:
+            raise ValTimingError(f"the recipe has no enabled stage {name}")
+    enabled = [name for name in STAGES if recipe.stage(name).enabled]
+    if not enabled:
+        raise ValTimingError("the recipe has no enabled stage")
+    wanted = set(only or [name for name in enabled if name in STAGES[2:]][-1:] or enabled)
+    for name in reversed(STAGES):
+        if name in wanted:
+            wanted |= set(recipe.needs(name))
+    names = [name for name in STAGES if name in wanted]
+    for name in names:
+        if name not in enabled:
+            raise ValTimingError("distil needs a teacher: enable the timing stage, or give distil.teacher=MODEL")
+        if only and name not in only and not folder.metrics(name):
+            raise ValTimingError(f"the {name} stage must run first, or be skipped with {name}.enabled=false")
+        training_arguments(recipe.stage(name), folder.path, recipe.seed, TRAINERS[name].metrics)
+    rows = stage_rows(recipe, names, fold)
+    steps: dict[str, Step] = {}
+    for name in names:
+        digests = {
+            "the data": _data_digest(rows[name]),
+            "the starting model": key_of([_model_stamp(source) for source in _checked_sources(recipe, name)]),
+            **{f"the {need} stage": key_of(steps[need].identity) for need in recipe.needs(name)},
+        }
+        identity = {**recipe.stage(name).model_dump(exclude=_INCIDENTAL), "seed": recipe.seed, "digests": digests}  # type: ignore[arg-type]
+        steps[name] = Step(name, rows[name], json.loads(json.dumps(identity)))
+        folder.check(name, steps[name].identity)
+    return [step for step in steps.values() if not only or step.name in only]
+
+
+def _checked_sources(recipe: Recipe, name: str) -> list[str]:
+    """The models from outside the run that a stage starts from. Each must exist, and suit the settings."""
+    own, origins = recipe.stage(name).encoder, recipe.origins(name).values()
+    for origin in origins:
+        layers = backbone_config(origin.backbone, origin.settings).num_hidden_layers
+        if origin.stage and max(own.layers or 0, own.frozen_layers) > layers:
+            raise ValTimingError(f"{name} asks for more layers than the {layers} that {origin.stage} keeps")
+    model = {"timing": recipe.timing.init_from, "distil": recipe.distil.teacher}.get(name)
+    folders = [store.find_model(model)] if model else []
+    for folder in folders:
+        store.read_config(folder)
+    return [*(origin.backbone for origin in origins if not origin.stage), *map(str, folders)]
+
+
+def _model_stamp(source: str) -> object:
+    return sorted(file_stamp(path) for path in Path(source).glob("*.safetensors")) or source
+
+
+def _data_digest(splits: Splits) -> str:
+    columns = ("start", "end", "channel", "label", "emotion", "sentiment")
+    return key_of(
+        {
+            split: [key_of(file_stamp(row.audio), *attrgetter(*columns)(row)) for row in rows]
+            for split, rows in splits.items()
+        }
+    )
