@@ -107,7 +107,7 @@ def test_training_reads_the_table_with_skipped_and_unanswered_rows(tmp_path):
     for index in range(8):
         sheet.answer(index, ("validate", "non-validate", "skip")[index % 3])
     splits = load_splits(Data(dir=str(tmp_path / "talks")))
-    assert [[row["label"] for row in rows] for rows in splits.values()] == [[1, 0]] * 3
+    assert [[row.label for row in rows] for rows in splits.values()] == [[1, 0]] * 3
 
 
 def test_new_recordings_are_added_and_answers_kept(tmp_path):

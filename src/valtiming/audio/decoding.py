@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 
 import av
 
+from valtiming.audio.interrupts import interrupted_between
 from valtiming.audio.samples import (
     BLOCK_SAMPLES,
     MAX_CHANNELS,
@@ -46,6 +47,10 @@ def probe(path: AudioPath) -> AudioInfo:
 
 def read_blocks(path: AudioPath) -> Iterator[Samples]:
     """Decode a file a few seconds at a time, so that memory does not depend on its length."""
+    return interrupted_between(_blocks(path))
+
+
+def _blocks(path: AudioPath) -> Iterator[Samples]:
     with _open(path) as stream:
         resampler = av.AudioResampler("flt", rate=SAMPLE_RATE, frame_size=BLOCK_SAMPLES)
         empty = True

@@ -8,6 +8,7 @@ import av
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from valtiming.audio.interrupts import interrupt_held
 from valtiming.errors import ValTimingError
 
 SAMPLE_RATE = 16_000
@@ -63,7 +64,9 @@ class Resampler:
         return self._convert(None)
 
     def _convert(self, frame: av.AudioFrame | None) -> Samples:
-        return np.concatenate([self._nothing, *map(from_frame, self._resampler.resample(frame))], axis=1)
+        with interrupt_held():
+            frames = self._resampler.resample(frame)
+        return np.concatenate([self._nothing, *map(from_frame, frames)], axis=1)
 
 
 def resample(samples: Samples, sampling_rate: int) -> Samples:

@@ -36,7 +36,7 @@ def test_trivial_baselines():
     ("speakers", "pair_size", "unit"), [(12, 2, "pairs"), (6, 2, "speakers"), (4, 1, "utterances")]
 )
 def test_the_coarsest_unit_with_enough_members_is_resampled(speakers, pair_size, unit):
-    rows = [{"speaker": f"s{n}", "group": f"g{n // pair_size}"} for n in range(speakers) for _ in range(3)]
+    rows = [Row("", "", speaker=f"s{n}", group=f"g{n // pair_size}") for n in range(speakers) for _ in range(3)]
     assert bootstrap_over(rows).unit == unit
 
 
