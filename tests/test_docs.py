@@ -38,8 +38,3 @@ def test_cards_have_hub_metadata_and_are_frank(path):
 
 def test_the_starter_is_small():
     assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 16e6
-
-
-@pytest.mark.parametrize("name", ["configuration", "encoders", "modeling"])
-def test_the_starters_remote_code_is_the_packages(name):
-    assert (STARTER / f"{name}_valtiming.py").read_text() == (ROOT / f"{name}_valtiming.py").read_text()

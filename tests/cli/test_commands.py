@@ -120,6 +120,21 @@ def test_ctrl_c_is_never_lost_while_decoding(delay):
         assert process.returncode == 130
 
 
+def test_ctrl_c_during_a_compiled_import_is_still_ctrl_c(monkeypatch):
+    def importing(*arguments, **options):
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            raise ImportError("initialization failed") from None
+
+    monkeypatch.setattr("onnxruntime.InferenceSession", importing)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert detect(DIALOGUE) == 130
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize(
     "arguments", [["detect", DIALOGUE], ["listen"], *([name, "--help"] for name in COMMANDS)], ids=str
 )

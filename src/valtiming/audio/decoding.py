@@ -8,7 +8,6 @@ from typing import Any, BinaryIO
 
 import av
 
-from valtiming.audio.interrupts import interrupted_between
 from valtiming.audio.samples import (
     BLOCK_SAMPLES,
     MAX_CHANNELS,
@@ -19,6 +18,7 @@ from valtiming.audio.samples import (
     from_frame,
 )
 from valtiming.errors import ValTimingError
+from valtiming.interrupts import interrupted_between
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".mp4", ".aac", ".webm", ".aif", ".aiff")
 

@@ -8,8 +8,8 @@ import av
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from valtiming.audio.interrupts import interrupt_held
 from valtiming.errors import ValTimingError
+from valtiming.interrupts import interrupt_held
 
 SAMPLE_RATE = 16_000
 MIN_RATE, MAX_RATE = 4_000, 768_000

@@ -13,6 +13,7 @@ from importlib import import_module
 
 from valtiming.errors import ValTimingError
 from valtiming.extras import needing
+from valtiming.interrupts import interrupt_restored
 
 COMMANDS = {
     "detect": "decide at each utterance end in recordings",
@@ -38,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     try:
         command = "".join(argv[:1])
-        with needing(_EXTRAS.get(command, "train"), f"`valtiming {command}`"):
+        with interrupt_restored(), needing(_EXTRAS.get(command, "train"), f"`valtiming {command}`"):
             args = _parse(argv)
             status = args.run(args) or 0
         sys.stdout.flush()

@@ -1,6 +1,6 @@
 """Run `valtiming reproduce` on stand-ins: a subset of RAVDESS, small models, and an LLM served on this machine.
 
-    python benchmarks/reproduce_standin.py RAVDESS --output runs/standin [more arguments for reproduce]
+    python benchmarks/quality/reproduce_standin.py RAVDESS --output runs/standin [more arguments for reproduce]
 
 RAVDESS is a folder whose metadata.csv has file_name, speaker, emotion, sentiment, split and `emotional` (1 unless the
 clip is neutral), which stands in for the timing label. The server needs `pip install 'transformers[serving]'`.
