@@ -11,8 +11,8 @@ from valtiming.audio.channels import Channel
 from valtiming.audio.decoding import AUDIO_SUFFIXES
 from valtiming.audio.utterances import find_utterances
 from valtiming.audio.vad import DEFAULT_SILENCE
-from valtiming.data_builders.drafting.labels import Speakers
 from valtiming.data_builders.paths import files_in, files_under, name_from
+from valtiming.data_builders.speakers import Speakers
 from valtiming.errors import ValTimingError
 from valtiming.formats.tables import TABLE_SUFFIXES, read_table, write_table
 

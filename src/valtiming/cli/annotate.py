@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
     from valtiming.annotate.server import LabellingServer
     from valtiming.annotate.sheet import Sheet, locked
     from valtiming.annotate.sources import default_output, prepare
-    from valtiming.data_builders.drafting.labels import read_speakers
+    from valtiming.data_builders.speakers import read_speakers
 
     annotator = (args.annotator or getpass.getuser()).strip()
     if annotator in ("", "rule"):

@@ -19,6 +19,10 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="cpu", help="cpu, or a torch device such as cuda")
 
 
+def add_encoding_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoding", default="utf-8", help="of text tables; Japanese Excel saves cp932")
+
+
 def load_detector(args: argparse.Namespace) -> tuple["Detector", dict[str, Any]]:
     """The detector, and the options for its `detect` or `stream`, already checked."""
     from valtiming.audio.samples import SAMPLE_RATE
