@@ -1,0 +1,63 @@
+"""The one rule for what may be written over."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from mini_corpora import write_audio
+from valtiming import ValTimingError
+from valtiming.cli.outputs import check_output, check_outputs
+from valtiming.formats.tables import write_table
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "utf16.TextGrid"])
+def test_a_file_is_replaced_only_when_asked(tmp_path, name):
+    target = tmp_path / name
+    check_output(target, False)
+    write_table(target, [{"text": "はい"}])
+    if name.startswith("utf16"):
+        target.write_text("はい, yes", "utf-16")
+    with pytest.raises(ValTimingError, match=r"exists; .*--overwrite"):
+        check_output(target, False)
+    check_output(target, True)
+
+
+def test_what_holds_nothing_needs_no_flag(tmp_path):
+    (tmp_path / "empty").touch()
+    check_outputs([tmp_path / "empty", Path(os.devnull), tmp_path / "new" / "folder" / "a.csv"], False)
+
+
+def test_a_recording_is_known_by_its_name_its_link_or_its_content(tmp_path):
+    (tmp_path / "link.csv").symlink_to(write_audio(tmp_path / "a.wav"))
+    (tmp_path / "hard.csv").hardlink_to(tmp_path / "a.wav")
+    (tmp_path / "take.001").write_bytes((tmp_path / "a.wav").read_bytes()[44:])
+    for name in ("a.wav", "new.WAV", "new.mov", "link.csv", "hard.csv", "take.001"):
+        with pytest.raises(ValTimingError, match="is a recording"):
+            check_output(tmp_path / name, True)
+
+
+def test_an_input_is_known_under_any_name(tmp_path):
+    (tmp_path / "a.csv").write_text("start,end\n")
+    (tmp_path / "link.csv").symlink_to(tmp_path / "a.csv")
+    (tmp_path / "hard.csv").hardlink_to(tmp_path / "a.csv")
+    for name in ("a.csv", "link.csv", "hard.csv"):
+        with pytest.raises(ValTimingError, match="is an input"):
+            check_output(tmp_path / name, True, [tmp_path / "a.csv"])
+
+
+def test_what_cannot_be_written_is_refused_with_its_cause(tmp_path):
+    (tmp_path / "a.csv").write_text("mine")
+    (tmp_path / "a.csv").chmod(0o444)
+    for name, cause in [("a.csv", "read-only"), ("a.csv/b.csv", "is a file, not a folder"), (".", "is a folder")]:
+        with pytest.raises(ValTimingError, match=cause):
+            check_output(tmp_path / name, True)
+
+
+def test_all_outputs_are_looked_at_together(tmp_path):
+    for name in "bc":
+        (tmp_path / name).write_text("mine")
+    with pytest.raises(ValTimingError, match="b and 1 more of the outputs exist"):
+        check_outputs([tmp_path / name for name in "abc"], False)
+    with pytest.raises(ValTimingError, match="written twice"):
+        check_outputs([tmp_path / "a", tmp_path / "x" / ".." / "a"], True)
