@@ -25,6 +25,7 @@ FEATURES = datasets.Features(
         "emotion": datasets.ClassLabel(names=list(EMOTIONS)),
         "sentiment": datasets.ClassLabel(names=list(SENTIMENTS)),
         "text": datasets.Value("string"),
+        "labelled_by": datasets.Value("string"),
         "source": datasets.Value("string"),
     }
 )

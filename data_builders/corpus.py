@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
+from valtiming.data_builders.answers.makers import is_draft, maker
 from valtiming.data_builders.checking import checks as checking
 from valtiming.data_builders.folder import collecting, read_folder
 from valtiming.data_builders.jvnv import read_jvnv
@@ -88,6 +89,9 @@ def read_corpus(
     if "label" in require:
         corpus.rows = [row for row in corpus.rows if row.label is not None]
         checking.check_classes(corpus, where)
+        for row in corpus.rows:
+            if is_draft(row.labelled_by):
+                corpus.note(f"labels made by {maker(row.labelled_by)}", row.source)
     return corpus
 
 

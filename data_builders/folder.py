@@ -16,7 +16,7 @@ from valtiming.formats.tables import TABLE_SUFFIXES, Table, column_key, read_tab
 from valtiming.formats.tiers import Tier
 from valtiming.formats.values import fold, parse_channel, parse_span
 
-_SCORE = re.compile(r"\s*\([01]\.\d+\)$")  # `valtiming detect` writes "validate (0.830)"
+_SCORE = re.compile(r"\s*\([01]\.\d+(?:, \w+)?\)$")  # `valtiming detect` writes "validate (0.830, sadness)"
 
 
 def read_folder(path: Path, options: ReadOptions, corpus: Corpus) -> None:
@@ -75,6 +75,7 @@ def read_rows(
         "sentiment",
         "text",
         "split",
+        "labelled_by",
     )
     keys = {field: table.find(names.get(field, field)) or "" for field in fields}
     find_audio = AudioFinder(table.path.parent)
@@ -90,8 +91,8 @@ def read_rows(
         with collecting(corpus, source):
             row.split = values.parse_split(cell["split"]) or split
         parse_targets(row, cell, options, corpus)
-        if row.label is not None and cells.get("labelled_by") == "rule":
-            corpus.note("labels made by rule", source)
+        if row.label is not None and cell["labelled_by"]:
+            row.labelled_by = cell["labelled_by"]
         with collecting(corpus, source):
             row.start, row.end = parse_span(cell["start"], cell["end"]) or (None, None)
             corpus.rows.append(row)

@@ -28,6 +28,7 @@ class Row:
     emotion: int | None = None  # into EMOTIONS
     sentiment: int | None = None  # into SENTIMENTS
     text: str | None = None
+    labelled_by: str | None = None  # a person's name, "rule" or "judge"; None if the corpus does not say
     pair: str | None = None
     split: str | None = None
     id: str | None = None  # in a table of predictions, where `audio` may be empty

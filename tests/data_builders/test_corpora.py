@@ -194,7 +194,10 @@ def test_a_reply_on_the_same_channel_is_cut_from_the_clip(tmp_path):
 def test_labels_beside_each_recording(tmp_path):
     for name in ("praat", "audacity", "unlabelled"):
         write_audio(tmp_path / f"{name}.wav", 5, channels=2)
-    tiers = {"Aiko ch1 label": [(0, 1, "validate"), (1, 2, ""), (2, 3, "0")], "words": [(0, 1, "hello")]}
+    tiers = {
+        "Aiko ch1 label": [(0, 1, "validate (0.830, sadness)"), (1, 2, ""), (2, 3, "0 (0.120)")],
+        "words": [(0, 1, "hello")],
+    }
     write_textgrid(tmp_path / "praat.TextGrid", tiers)
     (tmp_path / "audacity.txt").write_text("0.5\t1.5\tnon-validate\n\\\t100\t200\n")
     corpus = read_corpus("folder", tmp_path, **ALL_TRAIN)
