@@ -1,10 +1,11 @@
 """Which rows must stay in one split."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from valtiming.data_builders.schema import Row, SplitBy
+from valtiming.data_builders.schema import Corpus, Row, SplitBy
 from valtiming.formats.values import fold
 
 
@@ -21,8 +22,9 @@ def find_groups(rows: Sequence[Row], split_by: SplitBy = "group") -> list[str]:
         return recordings
     if split_by == "utterance":
         return [f"{name}:{row.channel}:{row.start}:{row.end}" for name, row in zip(recordings, rows, strict=True)]
+    speakers, pairs = _one_spelling(row.speaker for row in rows), _one_spelling(row.pair for row in rows)
     if split_by == "speaker":
-        return [fold(row.speaker) if row.speaker else name for name, row in zip(recordings, rows, strict=True)]
+        return [speakers[fold(row.speaker or "")] or name for name, row in zip(recordings, rows, strict=True)]
 
     voices: dict[str, set[str]] = defaultdict(set)
     for row in rows:
@@ -30,10 +32,30 @@ def find_groups(rows: Sequence[Row], split_by: SplitBy = "group") -> list[str]:
     ties = []
     for recording, row in zip(recordings, rows, strict=True):
         whole = len(voices[row.audio]) == 2 or "" in voices[row.audio]
-        names = (fold(row.pair or ""), fold(row.speaker or ""), recording if whole else "")
+        names = (pairs[fold(row.pair or "")], speakers[fold(row.speaker or "")], recording if whole else "")
         ties.append(tuple((kind, name) for kind, name in enumerate(names) if name))
     leaders = _leaders(set(ties))
     return [f"{('pair', 'speaker', 'recording')[kind]} {name}" for kind, name in (leaders[tie[0]] for tie in ties)]
+
+
+def note_lookalikes(corpus: Corpus, split_by: SplitBy) -> None:
+    """Say which names `find_groups` takes for one, where the user may have meant two."""
+    for kind in {"group": ("speaker", "pair"), "speaker": ("speaker",)}.get(split_by, ()):
+        names = _one_spelling(getattr(row, kind) for row in corpus.rows)
+        other = {name: usual for name, usual in names.items() if name != usual}
+        for row in corpus.rows if other else ():
+            if fold(getattr(row, kind) or "") in other:
+                example = " and ".join(min(other.items()))
+                corpus.note(f"rows of {kind}s such as {example}, taken for one; rename one if they are two", row.source)
+
+
+def _one_spelling(names: Iterable[str | None]) -> dict[str, str]:
+    """Spreadsheets turn 001 into 1, and pandas into 1.0. Each folded name -> the first of those that read alike."""
+    first: dict[str, str] = {}
+    return {
+        name: first.setdefault(re.sub(r"^0*(\d+)(?:\.0+)?$", r"\1", name), name)
+        for name in sorted({fold(name or "") for name in names})
+    }
 
 
 def _leaders(ties: Iterable[tuple[tuple[int, str], ...]]) -> dict[tuple[int, str], tuple[int, str]]:

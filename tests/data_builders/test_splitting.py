@@ -68,7 +68,7 @@ def test_bad_ratios(ratios):
 
 
 def split(tmp_path, *arguments):
-    assert main(["data", "split", *map(str, arguments), "--output", str(tmp_path / "out.csv")]) == 0
+    assert main(["data", "split", *map(str, arguments), "--output", str(tmp_path / "out.csv"), "--overwrite"]) == 0
     return read_table(tmp_path / "out.csv")
 
 

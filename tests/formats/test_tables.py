@@ -132,7 +132,7 @@ def test_formulas_stay_text(tmp_path):
     assert {cell.data_type for cell in openpyxl.load_workbook(tmp_path / "t.xlsx").active["A"]} == {"s"}
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl", ".xlsx"])
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl", ".json", ".xlsx"])
 @settings(max_examples=20, derandomize=True, database=None, deadline=None)
 @given(texts=st.lists(st.text("'=+-@＝\"1aあ,;|\t\n ").map(str.strip), min_size=1, max_size=8))
 def test_what_is_written_reads_back_unchanged(folder, suffix, texts):
@@ -144,3 +144,29 @@ def test_what_is_written_reads_back_unchanged(folder, suffix, texts):
 def test_excel_is_told_that_japanese_is_utf8(tmp_path):
     write_table(tmp_path / "t.csv", [{"text": "はい"}])
     assert (tmp_path / "t.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+
+
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize("far", ["Z1048576", "XFD1048576", "XFD3"])
+def test_a_coloured_cell_far_out_costs_nothing(tmp_path, far):
+    book = openpyxl.Workbook()
+    book.active.append(["speaker", "label"])
+    book.active.append(["a", 1, None, "a remark"])
+    book.active[far].fill = openpyxl.styles.PatternFill("solid", "FFFF00")
+    book.active.merged_cells.add("A2:A1048575")
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx").rows == [{"speaker": "a", "label": "1", "column_4": "a remark"}]
+
+
+@pytest.mark.parametrize(
+    "texts", [['"My cat" ran', "no"], ['"My cat', "no"], ['"My cat', "no", 'ran away"'], ['a 5" nail', '"so']]
+)
+def test_a_quotation_mark_in_a_tsv_that_quotes_nothing_is_text(tmp_path, texts):
+    (tmp_path / "t.tsv").write_text("start\tend\ttext\n" + "".join(f"0\t1\t{text}\n" for text in texts))
+    assert [row["text"] for row in read_table(tmp_path / "t.tsv").rows] == texts
+
+
+@pytest.mark.parametrize("name", ["t.xls", "t.TextGrid", "t.html"])
+def test_a_table_is_not_written_under_another_formats_name(tmp_path, name):
+    with pytest.raises(ValTimingError, match="a table is written as"):
+        write_table(tmp_path / name, [{"label": 1}])

@@ -2,25 +2,34 @@
 
 import argparse
 import logging
+import os
 import sys
 from pathlib import Path
 
 from valtiming.cli import report_error
 from valtiming.cli.options import add_detector_arguments, load_detector
+from valtiming.cli.outputs import add_overwrite_argument, check_outputs
 from valtiming.errors import ValTimingError
 from valtiming.files import write_text
-from valtiming.inference.output import FORMATS, render
+from valtiming.formats.annotations import split_choice
+from valtiming.formats.tables import names_a_format, write_table
+from valtiming.inference.decision import Decision
+from valtiming.inference.output import COLUMNS, FORMATS, render, table_rows
 
 INTERMIXED = True
-_MANY_FILES = ("table", "jsonl", "csv")  # the other formats describe one recording
+_TABLE_FILES = (".tsv", ".json", ".xlsx")  # the columns of csv, in a file that is written whole
+_MANY_FILES = ("table", "jsonl", "csv", *_TABLE_FILES)  # the other formats describe one recording
 
 logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", metavar="FILE", nargs="+", help="WAV, FLAC, MP3, Ogg/Opus or M4A, at any rate")
+    parser.add_argument("files", metavar="FILE", nargs="+", help="audio or video, such as WAV, FLAC, MP3 or MP4")
     parser.add_argument("--format", choices=FORMATS, help="default: what --output's suffix says, or table")
-    parser.add_argument("--output", metavar="F", type=Path, help="a file; or a folder, for one file a recording")
+    parser.add_argument(
+        "--output", metavar="F", help="a file, also .tsv, .json or .xlsx; or FOLDER/, for one file a recording"
+    )
+    add_overwrite_argument(parser)
     parser.add_argument(
         "--channel",
         type=lambda text: int(text) if text.isdecimal() else text,
@@ -30,16 +39,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--segments",
         metavar="F",
-        help="score these utterances: a table, TextGrid, ELAN or Audacity file; F#TIER for one tier",
+        help="score these utterances: a table, transcript, RTTM or annotation file; F#NAME for one tier or speaker",
     )
     parser.add_argument("--encoding", default="utf-8", help="of the --segments file")
     add_detector_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    by_suffix = {suffix.lower(): name for name, suffix in reversed(FORMATS.items())}
-    format = args.format or by_suffix.get(args.output.suffix.lower() if args.output else "", "table")
-    targets = _targets(args, format)
+    output = Path(args.output) if args.output else None
+    into_folder = output is not None and (output.is_dir() or args.output.endswith(("/", os.sep)))
+    format = _format(args.format, None if into_folder else output)
+    targets = _targets(args.files, output, format, into_folder)
+    inputs = [*args.files, *([split_choice(args.segments)[0]] if args.segments else [])]
+    check_outputs(targets.values() or filter(None, [output]), args.overwrite, inputs)
     segments = None
     if args.segments:
         if len(args.files) > 1:
@@ -48,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
 
         segments = load_segments(args.segments, args.encoding, audio=args.files[0])
     detector, options = load_detector(args)
-    done: list[str] = []
+    done: list[tuple[str, list[Decision]]] = []
     for file in args.files:
         try:
             decisions = detector.detect(file, channel=args.channel, segments=segments, **options)
@@ -57,34 +69,46 @@ def run(args: argparse.Namespace) -> int:
             continue
         if not decisions:
             logger.info("%s: no speech found, so no decisions", file)
-        done.append(render(file, decisions, format, header=bool(targets) or not done))
         if targets:
-            write_text(targets[file], done[-1])
-        elif not args.output:
-            print(done[-1], end="", file=sys.stdout, flush=True)
-    if args.output and not targets and done:
-        write_text(args.output, "".join(done))
+            _write(targets[file], [(file, decisions)], format)
+        elif not output:
+            print(render(file, decisions, format, header=not done), end="", file=sys.stdout, flush=True)
+        done.append((file, decisions))
+    if output and not targets and done:
+        _write(output, done, format)
     return int(len(done) < len(args.files))
 
 
-def _targets(args: argparse.Namespace, format: str) -> dict[str, Path]:
-    """Where each recording's result goes, if each has a file of its own. No input is ever written over."""
-    from valtiming.audio.decoding import AUDIO_SUFFIXES
+def _format(chosen: str | None, file: Path | None) -> str:
+    """One of FORMATS or of _TABLE_FILES. A file's name never promises what it does not hold, unless the user chose."""
+    suffix = file.suffix.lower() if file else ""
+    if suffix in _TABLE_FILES and chosen in (None, "csv"):
+        return suffix
+    if suffix == ".xlsx":
+        raise ValTimingError(f"{file}: a workbook cannot hold the {chosen} format; leave --format out")
+    by_suffix = {ending.lower(): name for name, ending in reversed(FORMATS.items())}
+    if file and not chosen and suffix not in by_suffix and names_a_format(file):
+        known = ", ".join(dict.fromkeys([*FORMATS.values(), *_TABLE_FILES]))
+        raise ValTimingError(f"{file}: {suffix} files are not written; use one of {known}, or give --format")
+    return chosen or by_suffix.get(suffix, "table")
 
-    separate = format not in _MANY_FILES and len(args.files) > 1
-    if separate and (not args.output or args.output.is_file()):
+
+def _targets(files: list[str], output: Path | None, format: str, into_folder: bool) -> dict[str, Path]:
+    """Where each recording's result goes, if each has a file of its own."""
+    separate = format not in _MANY_FILES and len(files) > 1
+    if separate and not into_folder and (not output or output.is_file() or names_a_format(output)):
         raise ValTimingError(f"a {format} file describes one recording: give --output FOLDER for several")
-    targets = {}
-    if args.output and (separate or args.output.is_dir()):
-        targets = {file: args.output / (Path(file).stem + FORMATS[format]) for file in args.files}
-        if len(set(targets.values())) < len(targets):
-            raise ValTimingError(f"two recordings have the same name, so their results would collide in {args.output}")
-    inputs = {Path(path).resolve() for path in args.files}
-    if args.segments:
-        from valtiming.formats.annotations import split_choice
-
-        inputs.add(Path(split_choice(args.segments)[0]).resolve())
-    for target in targets.values() or filter(None, [args.output]):
-        if target.resolve() in inputs or target.suffix.lower() in AUDIO_SUFFIXES:
-            raise ValTimingError(f"{target} is an input or a recording; choose another --output")
+    if not output or not (separate or into_folder):
+        return {}
+    targets = {file: output / (Path(file).stem + FORMATS[format]) for file in files}
+    if len(set(targets.values())) < len(targets):
+        raise ValTimingError(f"two recordings have the same name, so their results would collide in {output}")
     return targets
+
+
+def _write(target: Path, results: list[tuple[str, list[Decision]]], format: str) -> None:
+    if format in _TABLE_FILES:
+        write_table(target, (row for result in results for row in table_rows(*result)), COLUMNS)
+    else:
+        texts = (render(*result, format, header=not n, folder=target.parent) for n, result in enumerate(results))
+        write_text(target, "".join(texts))

@@ -1,7 +1,9 @@
 """ELAN's EAF."""
 
 import mimetypes
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from valtiming.errors import ValTimingError
@@ -33,7 +35,8 @@ def read_elan(path: Path) -> list[Tier]:
     return tiers
 
 
-def elan_text(tiers: Sequence[Tier], recording: str) -> str:
+def elan_text(tiers: Sequence[Tier], recording: str, folder: Path | None = None) -> str:
+    """`folder` is where the file will be kept; by default, beside the recording."""
     from xml.etree.ElementTree import tostring
 
     from pympi.Elan import Eaf, to_adocument
@@ -41,7 +44,12 @@ def elan_text(tiers: Sequence[Tier], recording: str) -> str:
     document = Eaf(author="valtiming")
     document.remove_tier("default")
     kind = "audio/x-wav" if recording.lower().endswith(".wav") else mimetypes.guess_type(recording)[0] or "audio/*"
-    document.add_linked_file(Path(recording).absolute().as_uri(), mimetype=kind)
+    media, relative = Path(os.path.abspath(recording)), None
+    with suppress(ValueError):  # on Windows, no relative path leads to another drive
+        relative = Path(os.path.relpath(media, folder or media.parent)).as_posix()
+        relative = relative if relative.startswith("../") else f"./{relative}"
+    # ELAN takes its links as plain paths, and decodes no percent signs.
+    document.add_linked_file(f"file:///{media.as_posix().removeprefix('/')}", relative, kind)
     for tier in tiers:
         document.add_tier(tier.name)
         for interval in tier.intervals:

@@ -1,24 +1,30 @@
-"""The one table reader and writer: CSV, TSV, JSON Lines and xlsx, as people and spreadsheets save them."""
+"""The one table reader and writer: CSV, TSV, JSON and xlsx, as people and spreadsheets save them."""
 
 import codecs
 import csv
 import io
 import json
+import mimetypes
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from valtiming.errors import ValTimingError
-from valtiming.files import replacing, write_text
+from valtiming.files import write_json, write_text
 from valtiming.formats.values import fold
+from valtiming.formats.workbooks import read_sheets, write_sheet
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 HEADER_WITHIN = 50  # rows
+
+_OTHER_SHEETS = (".xls", ".xlsm", ".ods", ".numbers")
+_OTHER_FORMATS = (*_OTHER_SHEETS, ".textgrid", ".eaf", ".srt", ".vtt", ".rttm", ".parquet", ".docx", ".yaml")
 
 # Other names that a column goes by, best first. Underscores do not count when names are compared.
 ALIASES = {
@@ -47,6 +53,9 @@ class Table:
     columns: dict[str, str]  # key -> the header as written
     rows: list[dict[str, str]]
     lines: list[int]  # each row's number as an editor or a spreadsheet shows it
+    header_line: int = 0
+    separator: str = ""  # in a table of text
+    records: list[dict[str, Any]] = field(default_factory=list)  # in JSON, each row with its own keys and types
 
     def __iter__(self) -> Iterator[tuple[str, dict[str, str]]]:
         """Each row with its "file:row", for messages."""
@@ -74,15 +83,15 @@ def read_table(path: FilePath, encoding: str = "utf-8", *, expect: Sequence[str]
     """Read a table. Its header is the row that names most of the usual columns and of those in `expect`."""
     path = Path(path)
     known = {spelling for name in (*_USUAL_COLUMNS, *expect) for spelling in _spellings(name)}
-    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+    if path.suffix.lower() in _OTHER_SHEETS:
         raise ValTimingError(f"{path}: {path.suffix} files are not read; save it as .xlsx or .csv")
     if path.suffix.lower() == ".xlsx":
-        return _from_lines(path, _sheet_lines(path, known), known)
+        return _from_lines(path, _sheet_lines(path, known), known, ragged=True)
     text = read_text(path, encoding)
-    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+    if path.suffix.lower() in JSON_SUFFIXES:
         return _from_json(path, text)
     separator = max(",\t;|", key=lambda mark: _header(_first_lines(text, mark), known)[0])
-    return _from_lines(path, _text_lines(path, text, separator), known)
+    return replace(_from_lines(path, text_lines(path, text, separator), known), separator=separator)
 
 
 def read_text(path: FilePath, encoding: str = "utf-8") -> str:
@@ -102,15 +111,41 @@ def read_text(path: FilePath, encoding: str = "utf-8") -> str:
     return text
 
 
+def parse_json(text: str, source: object) -> Any:
+    try:
+        value = json.loads(text)
+        if "\\ud" in text.lower():
+            json.dumps(value, ensure_ascii=False).encode()  # half of a surrogate pair could never be written out
+    except (ValueError, RecursionError) as error:
+        raise ValTimingError(f"{source}: not valid JSON ({error})") from error
+    return value
+
+
+def names_a_format(path: FilePath) -> bool:
+    """Whether a file's suffix promises more than plain text."""
+    suffix = Path(path).suffix.lower()
+    known = suffix in (*TABLE_SUFFIXES, *JSON_SUFFIXES, *_OTHER_FORMATS)
+    return known or mimetypes.types_map.get(suffix, "text/plain") != "text/plain"
+
+
+def check_table_name(path: FilePath) -> None:
+    """Refuse to put a table in a file whose name promises something else."""
+    if Path(path).suffix.lower() not in (*TABLE_SUFFIXES, *JSON_SUFFIXES) and names_a_format(path):
+        raise ValTimingError(f"{path}: a table is written as {', '.join(TABLE_SUFFIXES)} or .json; name such a file")
+
+
 def write_table(path: FilePath, rows: Iterable[Mapping[str, object]], columns: Sequence[str] | None = None) -> None:
     """Write rows in the format of `path`'s suffix, atomically. Text is never left for a spreadsheet to run."""
+    check_table_name(path)
     rows = list(rows)
     columns = columns or list(dict.fromkeys(column for row in rows for column in row))
+    records = ({column: row.get(column) for column in columns} for row in rows)
     suffix = Path(path).suffix.lower()
     if suffix == ".xlsx":
-        _write_sheet(path, [columns, *([row.get(column) for column in columns] for row in rows)])
-    elif suffix == ".jsonl":
-        records = ({column: row.get(column) for column in columns} for row in rows)
+        write_sheet(Path(path), [columns, *([*record.values()] for record in records)])
+    elif suffix == ".json":
+        write_json(path, list(records))
+    elif suffix in JSON_SUFFIXES:
         write_text(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
     else:
         text = table_text(rows, columns, separator="\t" if suffix == ".tsv" else ",")
@@ -160,7 +195,22 @@ def _first_lines(text: str, separator: str) -> _Lines:
             yield number, [cell.strip() for cell in cells]
 
 
-def _text_lines(path: Path, text: str, separator: str) -> _Lines:
+def text_lines(path: Path, text: str, separator: str) -> _Lines:
+    """Each row's cells, with the number of the line that it starts on."""
+    if separator != "\t":
+        return _quoted_lines(path, text, separator)
+    # Spreadsheets quote a TSV's cells, and scripts do not. There, a stray mark is unclosed or swallows whole rows.
+    with suppress(ValTimingError):
+        lines = list(_quoted_lines(path, text, separator))
+        if not any("\n" in cell and cell.count("\t") >= len(cells) - 1 > 1 for _, cells in lines for cell in cells):
+            return lines
+    return [
+        (number, [_unguard(_unquoted(cell.strip())) for cell in line.split("\t")])
+        for number, line in enumerate(io.StringIO(text, newline=""), 1)
+    ]
+
+
+def _quoted_lines(path: Path, text: str, separator: str) -> _Lines:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
     number = 1
     try:
@@ -171,14 +221,15 @@ def _text_lines(path: Path, text: str, separator: str) -> _Lines:
         raise ValTimingError(f"{path}:{number}: a quotation mark is unclosed or misplaced ({error})") from error
 
 
-def _sheet_lines(path: Path, known: set[str]) -> _Lines:
-    import openpyxl
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"').strip() if re.fullmatch(r'"(?:[^"]|"")*"', cell) else cell
 
-    try:
-        book = openpyxl.load_workbook(path, data_only=True)
-    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
-        raise ValTimingError(f"{path}: cannot be read as an xlsx workbook ({error})") from error
-    sheets = {sheet.title: _sheet_cells(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
+
+def _sheet_lines(path: Path, known: set[str]) -> _Lines:
+    sheets = {
+        title: [(number, [as_text(value) for value in values]) for number, values in rows.items()]
+        for title, rows in read_sheets(path).items()
+    }
     scores = {title: _header(lines, known)[0] for title, lines in sheets.items()}
     best = [title for title, score in scores.items() if score == max(scores.values())]
     if len(best) > 1 and scores[best[0]][1]:
@@ -186,31 +237,7 @@ def _sheet_lines(path: Path, known: set[str]) -> _Lines:
     return sheets[best[0]] if best else []
 
 
-def _sheet_cells(sheet: Any) -> _Lines:
-    lines = [[_as_text(value) for value in values] for values in sheet.iter_rows(values_only=True)]
-    for merged in sheet.merged_cells.ranges:  # a cell merged downwards speaks for each of its rows
-        for line in lines[merged.min_row : merged.max_row]:
-            line[merged.min_col - 1] = lines[merged.min_row - 1][merged.min_col - 1]
-    return list(enumerate(lines, 1))
-
-
-def _write_sheet(path: FilePath, lines: Iterable[Sequence[Any]]) -> None:
-    import openpyxl
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
-    book = openpyxl.Workbook()
-    sheet = book.worksheets[0]
-    for row, values in enumerate(lines, 1):
-        for column, value in enumerate(values, 1):
-            if isinstance(value, str):
-                sheet.cell(row, column, ILLEGAL_CHARACTERS_RE.sub(" ", value)).data_type = "s"
-            else:
-                sheet.cell(row, column, value)
-    with replacing(path) as scratch:
-        book.save(scratch)
-
-
-def _as_text(value: object) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     if isinstance(value, list | dict):
@@ -218,13 +245,16 @@ def _as_text(value: object) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _from_lines(path: Path, lines: _Lines, known: set[str]) -> Table:
+def _from_lines(path: Path, lines: _Lines, known: set[str], ragged: bool = False) -> Table:
+    """In a `ragged` table, cells may stand beyond the header's last name."""
     filled = [(number, cells) for number, cells in lines if any(cells)]
     if not filled:
         raise ValTimingError(f"{path}: the table is empty")
     first = _header(filled, known)[1]
     header = next(cells for number, cells in filled if number == first)
     body = [(number, cells) for number, cells in filled if number > first and cells != header]
+    if ragged:
+        header = header + [""] * (max((len(cells) for _, cells in body), default=0) - len(header))
     used = {index for _, cells in body for index, cell in enumerate(cells[: len(header)]) if cell}
     names = {index: name or f"column {index + 1}" for index, name in enumerate(header) if name or index in used}
     keys = {index: column_key(name) for index, name in names.items()}
@@ -240,7 +270,7 @@ def _from_lines(path: Path, lines: _Lines, known: set[str]) -> Table:
             )
         cells += [""] * (len(header) - len(cells))
     rows = [{key: cells[index] for index, key in keys.items()} for _, cells in body]
-    return Table(path, columns, rows, [number for number, _ in body])
+    return Table(path, columns, rows, [number for number, _ in body], first)
 
 
 def _from_json(path: Path, text: str) -> Table:
@@ -248,11 +278,9 @@ def _from_json(path: Path, text: str) -> Table:
     whole = text.lstrip().startswith("[")
     records: dict[int, Any] = {}
     for number, line in enumerate([text] if whole else io.StringIO(text, newline=None), 1):
-        try:
-            if line.strip():
-                records.update(enumerate(json.loads(line), 1) if whole else [(number, json.loads(line))])
-        except (ValueError, RecursionError) as error:
-            raise ValTimingError(f"{path}:{number}: not valid JSON ({error})") from error
+        if line.strip():
+            value = parse_json(line, f"{path}:{number}")
+            records.update(enumerate(value, 1) if whole else [(number, value)])
     for number, record in records.items():
         if not isinstance(record, dict):
             raise ValTimingError(f'{path}:{number}: expected an object, such as {{"file_name": "a.wav", "label": 1}}')
@@ -260,5 +288,5 @@ def _from_json(path: Path, text: str) -> Table:
         raise ValTimingError(f"{path}: the table is empty")
     keys = {name: column_key(name) for name in dict.fromkeys(name for record in records.values() for name in record)}
     empty = dict.fromkeys(keys.values(), "")
-    rows = [empty | {keys[name]: _as_text(value) for name, value in record.items()} for record in records.values()]
-    return Table(path, {key: name for name, key in keys.items()}, rows, list(records))
+    rows = [empty | {keys[name]: as_text(value) for name, value in record.items()} for record in records.values()]
+    return Table(path, {key: name for name, key in keys.items()}, rows, list(records), records=list(records.values()))

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, fields
+from pathlib import Path
 
 from valtiming.audio.decoding import probe
 from valtiming.errors import ValTimingError
@@ -22,6 +23,7 @@ FORMATS = {
     "eaf": ".eaf",
     "audacity": ".txt",
 }
+COLUMNS = ("file", *(field.name for field in fields(Decision)))
 
 
 def render(
@@ -31,30 +33,31 @@ def render(
     *,
     header: bool = True,
     seconds: float | None = None,
+    folder: Path | None = None,
 ) -> str:
     """One recording's decisions. Pass `header=False` to continue a table or a CSV with another recording's.
 
-    A TextGrid holds the recording's length, which is read from `file` unless `seconds` gives it.
+    A TextGrid holds the recording's length, which is read from `file` unless `seconds` gives it. An ELAN file
+    links to the recording from `folder`, where it will be kept.
     """
     file = os.fspath(file)
     match format:
         case "table":
             return _table(file, decisions, header)
         case "jsonl":
-            return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in _rows(file, decisions))
+            return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in table_rows(file, decisions))
         case "csv":
-            columns = ["file", *(field.name for field in fields(Decision))]
-            return table_text(_rows(file, decisions), columns, header=header)
+            return table_text(table_rows(file, decisions), COLUMNS, header=header)
         case "textgrid":
             return textgrid_text(_tiers(decisions), probe(file).seconds if seconds is None else seconds)
         case "eaf":
-            return elan_text(_tiers(decisions), file)
+            return elan_text(_tiers(decisions), file, folder)
         case "audacity":
             return audacity_text(Interval(d.start, d.end, f"channel {d.channel}: {_caption(d)}") for d in decisions)
     raise ValTimingError(f"unknown format {format!r}; use one of {', '.join(FORMATS)}")
 
 
-def _rows(file: str, decisions: Sequence[Decision]) -> list[dict[str, object]]:
+def table_rows(file: str, decisions: Sequence[Decision]) -> list[dict[str, object]]:
     return [{"file": file, **asdict(decision)} for decision in decisions]
 
 

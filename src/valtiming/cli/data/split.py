@@ -1,15 +1,20 @@
 """`valtiming data split`"""
 
 import argparse
+from pathlib import Path
 from typing import get_args
 
 from valtiming.cli.options import add_encoding_argument
+from valtiming.cli.outputs import add_overwrite_argument, check_output
 from valtiming.data_builders.schema import SplitBy
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tables", nargs="+", metavar="TABLE", help="CSV, TSV, JSON Lines or xlsx; several are pooled")
-    parser.add_argument("--output", "-o", required=True, metavar="CSV", help="the table to write")
+    parser.add_argument(
+        "--output", "-o", required=True, metavar="CSV", help="a new table; or TABLE itself, to add the column to it"
+    )
+    add_overwrite_argument(parser)
     parser.add_argument(
         "--stratify", metavar="COLUMN", help="keep its balance in each split (default: label or emotion)"
     )
@@ -34,8 +39,10 @@ def add_split_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from valtiming.data_builders.splitting.tables import split_tables
+    from valtiming.data_builders.splitting.tables import in_place, split_tables
 
+    # Adding the column to the table itself loses nothing of it, so it needs no --overwrite.
+    check_output(Path(args.output), args.overwrite or (in_place(args.tables, args.output) and not args.drop_shared))
     names = ("ratios", "stratify", "speaker_column", "split_by", "seed", "encoding", "resplit", "drop_shared")
     options = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     print(split_tables(args.tables, args.output, **options), end="")

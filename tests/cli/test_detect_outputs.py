@@ -1,0 +1,64 @@
+"""What `valtiming detect --output` writes, and where."""
+
+import json
+import shutil
+from xml.etree import ElementTree
+
+import openpyxl
+import pytest
+
+from speech import monologue, write
+from valtiming.cli import main
+from valtiming.formats.tables import read_table
+from valtiming.inference.output import COLUMNS
+
+
+@pytest.fixture(autouse=True)
+def recordings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(write(tmp_path / "a.wav", monologue(2)), "b.wav")
+
+
+@pytest.mark.parametrize("name", ["x.tsv", "x.json", "x.XLSX"])
+def test_a_table_has_the_format_that_its_name_says(tmp_path, name):
+    assert main(["detect", "a.wav", "b.wav", "--output", "x.csv"]) == 0
+    assert main(["detect", "a.wav", "b.wav", "--output", name]) == 0
+    if name == "x.tsv":
+        assert (tmp_path / name).read_text().startswith("\t".join(COLUMNS))
+    elif name == "x.json":
+        assert [type(row["validate"]) for row in json.loads((tmp_path / name).read_text())] == [bool] * 4
+    else:
+        assert openpyxl.load_workbook(name).active["D2"].data_type == "n"
+    found, expected = (
+        [(row["file"], float(row["end"]), row["validate"]) for row in read_table(table).rows]
+        for table in (name, "x.csv")
+    )
+    assert found == expected
+
+
+@pytest.mark.parametrize("options", ["x.srt", "x.xls", "x.html", "x.xlsx --format eaf", "x.eaf b.wav"])
+def test_a_name_that_promises_something_else_is_refused(tmp_path, options):
+    assert main(["detect", "a.wav", "--output", *options.split()]) == 1
+    assert not list(tmp_path.glob("x.*"))
+
+
+def test_a_closing_slash_makes_a_folder(tmp_path):
+    assert main(["detect", "a.wav", "--format", "csv", "--output", "new/"]) == 0
+    assert len(read_table(tmp_path / "new" / "a.csv").rows) == 2
+
+
+@pytest.mark.parametrize(("output", "relative"), [("x.eaf", "./対話 1.wav"), ("out/x.eaf", "../対話 1.wav")])
+def test_elan_gets_a_plain_link_and_a_relative_one(tmp_path, output, relative):
+    shutil.copy("a.wav", "対話 1.wav")
+    assert main(["detect", "対話 1.wav", "--output", output]) == 0
+    media = ElementTree.parse(output).find("HEADER/MEDIA_DESCRIPTOR").attrib
+    assert (media["MEDIA_URL"], media["RELATIVE_MEDIA_URL"]) == (f"file://{tmp_path}/対話 1.wav", relative)
+
+
+def test_one_existing_file_stops_all_the_work_until_it_may_be_replaced(tmp_path):
+    (tmp_path / "b.TextGrid").write_text("mine")
+    command = ["detect", "a.wav", "b.wav", "--format", "textgrid", "--output", "."]
+    assert main(command) == 1
+    assert not (tmp_path / "a.TextGrid").exists()
+    assert main([*command, "--overwrite"]) == 0
+    assert "validate" in (tmp_path / "b.TextGrid").read_text()
