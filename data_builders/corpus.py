@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import get_args
 
 from valtiming.data_builders.answers.makers import is_draft, maker
+from valtiming.data_builders.answers.merging import add_answers, listing_paths
 from valtiming.data_builders.checking import checks as checking
 from valtiming.data_builders.folder import collecting, read_folder
 from valtiming.data_builders.jvnv import read_jvnv
@@ -66,11 +67,14 @@ def read_corpus(
     paths = _paths(name, data_dir)
     where = ", ".join(map(str, paths))
     corpus = Corpus()
-    for path in paths:
+    options = ReadOptions(label_column, encoding, require)
+    for path in listing_paths(paths, options) if layout.has_labels else paths:
         with collecting(corpus):
             if not split_choice(path)[0].exists():
                 raise ValTimingError(f"{path}: no such file or folder")
-            layout.read(path, ReadOptions(label_column, encoding, require), corpus)
+            layout.read(path, options, corpus)
+    if layout.has_labels:
+        add_answers(corpus, paths, options)
 
     checking.check_audio(corpus)
     checking.check_duplicates(corpus)

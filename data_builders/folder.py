@@ -8,6 +8,7 @@ from pathlib import Path
 
 from valtiming.audio.decoding import AUDIO_SUFFIXES
 from valtiming.data_builders import values
+from valtiming.data_builders.answers.sheets import is_sheet, read_sheet, sheets_among
 from valtiming.data_builders.paths import AudioFinder, files_in, files_under
 from valtiming.data_builders.schema import Corpus, ReadOptions, Row
 from valtiming.errors import ValTimingError
@@ -16,6 +17,7 @@ from valtiming.formats.tables import TABLE_SUFFIXES, Table, column_key, read_tab
 from valtiming.formats.tiers import Tier
 from valtiming.formats.values import fold, parse_channel, parse_span
 
+NO_LABEL, SKIPPED = "rows with no label, left out", "rows labelled skip, left out"
 _SCORE = re.compile(r"\s*\([01]\.\d+(?:, \w+)?\)$")  # `valtiming detect` writes "validate (0.830, sadness)"
 
 
@@ -25,7 +27,7 @@ def read_folder(path: Path, options: ReadOptions, corpus: Corpus) -> None:
         if is_annotation(path, options.encoding):
             _read_annotation(path, recording_beside(split_choice(path)[0]), options, corpus)
         else:
-            read_rows(read_table(path, options.encoding, expect=[options.label_column]), options, corpus)
+            read_rows(read_labels(path, options), options, corpus)
         return
     recordings = files_under(path, AUDIO_SUFFIXES)
     beside = files_beside(recordings, (*ANNOTATION_SUFFIXES, *TABLE_SUFFIXES))
@@ -33,7 +35,7 @@ def read_folder(path: Path, options: ReadOptions, corpus: Corpus) -> None:
     for table in tables:
         with collecting(corpus):
             split = _folder_split(table.parent) if table.parent != path else None
-            read_rows(read_table(table, options.encoding, expect=[options.label_column]), options, corpus, split=split)
+            read_rows(read_labels(table, options), options, corpus, split=split)
     if tables:
         return
     if not recordings:
@@ -46,6 +48,12 @@ def read_folder(path: Path, options: ReadOptions, corpus: Corpus) -> None:
     for recording in recordings:
         with collecting(corpus):
             _read_recording(recording, beside[recording], options, corpus)
+
+
+def read_labels(table: Path, options: ReadOptions) -> Table:
+    if is_sheet(table, options.encoding):
+        return read_sheet(table, options.encoding)
+    return read_table(table, options.encoding, expect=[options.label_column])
 
 
 def read_rows(
@@ -78,6 +86,8 @@ def read_rows(
         "labelled_by",
     )
     keys = {field: table.find(names.get(field, field)) or "" for field in fields}
+    if table.find("label") not in (None, keys["label"]):
+        keys["labelled_by"] = ""  # it speaks of the `label` column, and another is being read
     find_audio = AudioFinder(table.path.parent)
     for source, cells in table:
         cell = {field: cells.get(key, "") for field, key in keys.items()}
@@ -116,8 +126,7 @@ def parse_targets(row: Row, cells: dict[str, str], options: ReadOptions, corpus:
                 corpus.note(f"rows whose unknown {field} is not needed and was ignored", row.source)
         else:
             if field == "label" and row.label is None and field in options.require:
-                why = "labelled skip" if fold(text) == values.SKIP else "with no label"
-                corpus.note(f"rows {why}, left out", row.source)
+                corpus.note(SKIPPED if fold(text) == values.SKIP else NO_LABEL, row.source)
 
 
 @contextmanager
@@ -145,20 +154,40 @@ def recording_beside(file: Path) -> Path:
     return found[0]
 
 
+def listing_tables(folder: Path, options: ReadOptions) -> list[Path]:
+    """metadata.*, here or in the folders just below; or else the one table of labels here that is no sheet."""
+    return _named_metadata(folder) or _only_draft(files_in(folder, TABLE_SUFFIXES), options)
+
+
 def _metadata_tables(folder: Path, beside: set[Path], options: ReadOptions) -> list[Path]:
-    """metadata.*, here or else in the folders just below; failing that, the one table here that is no recording's."""
+    """The tables that list a folder's utterances. Where only sheets of answers do, the others add to the first."""
+    if tables := _named_metadata(folder):
+        return tables
+    others = [table for table in files_in(folder, TABLE_SUFFIXES) if table not in beside]
+    if sheets := sheets_among(others, options.encoding):
+        return _only_draft(others, options) or sheets[:1]
+    listing = [table for table in others if options.require or _has_columns(table, options, "file_name")]
+    lists_audio = not beside or any(_has_columns(table, options, "file_name") for table in listing)
+    return [_only(listing)] if listing and lists_audio else []
+
+
+def _named_metadata(folder: Path) -> list[Path]:
     for folders in ([folder], sorted(filter(Path.is_dir, folder.iterdir()))):
         found = [[t for t in files_in(inner, TABLE_SUFFIXES) if t.stem.lower() == "metadata"] for inner in folders]
         if any(found):
             return [_only(tables) for tables in found if tables]
-    others = [table for table in files_in(folder, TABLE_SUFFIXES) if table not in beside]
-    listing = [table for table in others if options.require or _lists_audio(table, options)]
-    return [_only(listing)] if listing and (not beside or any(_lists_audio(t, options) for t in listing)) else []
+    return []
 
 
-def _lists_audio(table: Path, options: ReadOptions) -> bool:
+def _only_draft(tables: list[Path], options: ReadOptions) -> list[Path]:
+    labelled = [table for table in tables if _has_columns(table, options, "file_name", options.label_column)]
+    drafts = [table for table in labelled if not is_sheet(table, options.encoding)]
+    return [_only(drafts)] if drafts else []
+
+
+def _has_columns(table: Path, options: ReadOptions, *names: str) -> bool:
     with suppress(ValTimingError):
-        return bool(read_table(table, options.encoding).find("file_name"))
+        return all(map(read_labels(table, options).find, names))
     return False
 
 

@@ -7,6 +7,7 @@ ACTIONS = {
     "check": "Report on a corpus, and list every problem in it.",
     "split": "Add a speaker-disjoint, stratified split column to tables.",
     "label": "Draft timing labels from the listener's replies.",
+    "agree": "Measure how far annotators agree, and list the rows that differ.",
     "phrases": "Print the phrase list, to copy and edit.",
 }
 

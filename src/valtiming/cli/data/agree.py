@@ -1,0 +1,70 @@
+"""`valtiming data agree`"""
+
+import argparse
+import json
+import logging
+import shlex
+from pathlib import Path
+from typing import Any
+
+from valtiming.cli.options import add_encoding_argument
+from valtiming.cli.outputs import add_overwrite_argument, check_output
+
+SHOWN = 20  # differing rows
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("tables", nargs="+", metavar="TABLE", type=Path, help="two or more, one for each person")
+    parser.add_argument(
+        "--output", "-o", metavar="CSV", type=Path, help="save the rows that differ, for `valtiming annotate` to settle"
+    )
+    add_overwrite_argument(parser)
+    parser.add_argument("--label-column", metavar="COLUMN", default="label", help="the column of labels (label)")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    add_encoding_argument(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from valtiming.data_builders.answers.agreement import compare, report, write_differences
+    from valtiming.data_builders.answers.sheets import check_sheet_name
+    from valtiming.data_builders.schema import ReadOptions
+
+    if args.output:
+        check_output(args.output, args.overwrite, args.tables)
+        check_sheet_name(args.output)
+    comparison = compare(args.tables, ReadOptions(args.label_column, args.encoding))
+    figures = report(comparison)
+    if args.output:
+        write_differences(comparison, args.output)
+    print(json.dumps(figures, indent=2, ensure_ascii=False) if args.json else _text(figures), flush=True)
+    if comparison.differing and args.output:
+        logger.info("Settle the rows that differ with: %s", shlex.join(["valtiming", "annotate", str(args.output)]))
+    elif comparison.differing:
+        logger.info("--output saves the rows that differ, for `valtiming annotate` to settle.")
+
+
+def _text(figures: dict[str, Any]) -> str:
+    lines = [_line(figures)]
+    if len(figures["annotators"]) > 2:
+        lines += (f"  {_line(pair)}" for pair in figures["pairs"])
+    if differences := figures["differences"]:
+        lines.append(f"Rows that differ: {len(differences):,}")
+    for row in differences[:SHOWN]:
+        times = "" if row["start"] is None else f", {row['start']:.2f} to {row['end']:.2f} s"
+        channel = "" if row["channel"] is None else f", channel {row['channel']}"
+        lines.append(f"  {row['file_name']}{times}{channel}.  {'; '.join(map(': '.join, row['labels'].items()))}")
+    lines += [f"  and {len(differences) - SHOWN:,} more"] * (len(differences) > SHOWN)
+    return "\n".join([*lines, *(f"note: {note}" for note in figures["notes"])])
+
+
+def _line(figures: dict[str, Any]) -> str:
+    *others, last = figures["annotators"]
+    agreed = (
+        f"{', '.join(others)} and {last} agree on {figures['agreement']:.1%} of {figures['utterances']:,} utterances."
+    )
+    if figures["kappa"] is None:
+        return f"{agreed} Kappa is undefined, since every label is the same."
+    low, high = figures["kappa_interval"]
+    return f"{agreed} {figures['method']}'s kappa is {figures['kappa']:.2f} (95% interval {low:.2f} to {high:.2f})."
