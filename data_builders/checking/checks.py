@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from valtiming.audio.decoding import AudioInfo, probe
+from valtiming.data_builders.drafting.replies import LAST_MOMENT, MIN_HEARD
 from valtiming.data_builders.schema import LABELS, SPLITS, Corpus, Row, SplitBy
 from valtiming.errors import ValTimingError
 from valtiming.formats.values import fold
@@ -63,7 +64,9 @@ def cut_replies(corpus: Corpus) -> None:
         track.sort(key=lambda entry: entry[:2])
         turns = track[:1]
         for entry in track[1:]:
-            if entry[1] > turns[-1][1]:  # otherwise it is a backchannel, over before the utterance is
+            start, end, _ = turns[-1]
+            # At the last moment a short reply cuts as a long one does. Earlier, a short one is a backchannel.
+            if entry[1] > end or entry[0] >= max(end - LAST_MOMENT, start + MIN_HEARD):
                 turns.append(entry)
         for (start, end, row), (reply_start, _, reply) in pairwise(turns):
             if start < reply_start < end and fold(row.speaker) != fold(reply.speaker):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from valtiming.data_builders.drafting.phrases import PhraseList
-from valtiming.data_builders.drafting.replies import Utterance, draft_dialogue
+from valtiming.data_builders.drafting.replies import Utterance, find_exchanges
 from valtiming.data_builders.drafting.transcripts import dialogue_stem
 from valtiming.data_builders.paths import name_from
 from valtiming.data_builders.schema import LABELS
@@ -30,13 +30,14 @@ def draft_rows(
         name_from(folder, dialogue[0].audio.with_name(dialogue_stem(dialogue[0].audio))) if len(names) > 1 else None
     )
     rows: list[dict[str, object]] = []
-    for draft in draft_dialogue(dialogue, phrases, max_gap):
-        utterance = draft.utterance
+    for exchange in find_exchanges(dialogue, max_gap):
+        utterance = exchange.utterance
         speaker = speakers.get((str(utterance.audio), utterance.channel)) or utterance.speaker
         if only is None or fold(only) in (fold(speaker or ""), utterance.party, str(utterance.channel)):
-            times = round(utterance.start, 3), round(draft.end, 3)
-            rule = draft.rule or ("no phrase matched" if draft.reply else "no reply")
+            times = round(utterance.start, 3), round(exchange.end, 3)
+            matched = next(filter(None, map(phrases.match, exchange.replies)), None)
+            rule = matched or ("no phrase matched" if exchange.replies else "no reply")
             where = (names[utterance.audio], *times, utterance.channel, speaker, utterance.pair or shared)
-            what = (LABELS[bool(draft.rule)], "rule", utterance.text, draft.reply, rule)
+            what = (LABELS[bool(matched)], "rule", utterance.text, " / ".join(exchange.replies), rule)
             rows.append(dict(zip(COLUMNS, (*where, *what), strict=True)))
     return rows

@@ -1,4 +1,4 @@
-"""From who said what and when, to a label at each utterance end."""
+"""From who said what and when, to the reply at each utterance end. Only times count here, never words."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from valtiming.data_builders.drafting.phrases import PhraseList
+from valtiming.formats.values import fold
 
 MIN_HEARD = 0.2  # seconds of an utterance that a listener must have heard to be replying to it
+LAST_MOMENT = 1.0  # seconds before an utterance's end in which a listener who starts is answering early
 
 
 @dataclass(frozen=True)
@@ -23,22 +24,20 @@ class Utterance:
 
     @property
     def party(self) -> str:
-        return self.speaker.casefold() if self.speaker else f"channel {self.channel}"
+        return fold(self.speaker) if self.speaker else f"channel {self.channel}"
 
 
 @dataclass(frozen=True)
-class Draft:
+class Exchange:
     utterance: Utterance
-    end: float  # the utterance's own, or the reply's start if that is earlier
-    reply: str
-    rule: str | None  # the rule that the reply meets, if it validates
+    end: float  # of the clip: the utterance's own, or where the reply starts
+    replies: tuple[str, ...]
 
 
-def draft_dialogue(utterances: Sequence[Utterance], phrases: PhraseList, max_gap: float) -> list[Draft]:
-    """Label each utterance of a two-party dialogue by what the listener says before the speaker goes on.
+def find_exchanges(utterances: Sequence[Utterance], max_gap: float) -> list[Exchange]:
+    """Each utterance of a two-party dialogue, with what the listener says before the speaker goes on.
 
-    Only speech that starts within `max_gap` seconds of the utterance's end is a reply to it. A backchannel that is
-    over before the utterance is counts only if it validates.
+    Only speech that starts within `max_gap` seconds of the utterance's end is a reply to it.
     """
     ordered = sorted(utterances, key=lambda u: (u.start, -u.end, u.party))
     turns: dict[str, list[Utterance]] = defaultdict(list)  # each party's utterances, less their backchannels
@@ -53,15 +52,22 @@ def draft_dialogue(utterances: Sequence[Utterance], phrases: PhraseList, max_gap
         theirs = next((turn for party, turn in turns.items() if party != reply.party), [])
         if index := bisect_left(theirs, reply.start - MIN_HEARD, key=lambda u: u.start):
             heard = theirs[index - 1]
-            if reply.start - heard.end <= max_gap and (reply.end > heard.end or phrases.match(reply.text)):
+            if reply.start - heard.end <= max_gap:
                 replies[heard].append(reply)
+    return [_exchange(utterance, replies[utterance]) for utterance in ordered]
 
-    return [
-        Draft(
-            utterance,
-            min([utterance.end, *(reply.start for reply in replies[utterance])]),
-            " / ".join(reply.text for reply in replies[utterance] if reply.text),
-            next(filter(None, (phrases.match(reply.text) for reply in replies[utterance])), None),
-        )
-        for utterance in ordered
-    ]
+
+def _exchange(utterance: Utterance, replies: Sequence[Utterance]) -> Exchange:
+    """The clip's end follows from when the listener starts. Their words, and so their length, would give the label.
+
+    On a channel of their own, a listener's earlier remarks count and leave the clip whole. On the speaker's channel
+    the model would hear them, so the clip ends at the last one, and those before it do not count.
+    """
+    end = utterance.end
+    if overlaps := [reply for reply in replies if reply.start <= utterance.end]:
+        last = overlaps[-1]
+        if (last.audio, last.channel) == (utterance.audio, utterance.channel):
+            end, replies = last.start, replies[len(overlaps) - 1 :]
+        elif utterance.end - last.start <= LAST_MOMENT:
+            end = last.start
+    return Exchange(utterance, end, tuple(reply.text for reply in replies if reply.text))

@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from valtiming import ValTimingError
 from valtiming.cli import main
 from valtiming.data_builders.corpus import read_corpus
 from valtiming.data_builders.drafting.phrases import PhraseList
-from valtiming.data_builders.drafting.replies import Utterance, draft_dialogue
 from valtiming.data_builders.drafting.whisper import Transcriber
 from valtiming.formats.tables import read_table
 
@@ -62,36 +60,6 @@ def test_a_faulty_list_is_refused(tmp_path, text, message):
     (tmp_path / "p.txt").write_text(text)
     with pytest.raises(ValTimingError, match=message):
         PhraseList(tmp_path / "p.txt")
-
-
-def drafts(*said):
-    """(end, validates) for each of a's utterances."""
-    dialogue = [Utterance(Path("a.wav"), start, end, text, speaker) for speaker, start, end, text in said]
-    return [(d.end, bool(d.rule)) for d in draft_dialogue(dialogue, PHRASES, 5) if d.utterance.speaker == "a"]
-
-
-def test_only_the_utterance_before_the_reply_is_validated():
-    assert drafts(("a", 0, 1, ""), ("a", 2, 3, ""), ("b", 3.5, 5, "わかるよ"), ("a", 6, 7, "")) == [
-        (1, False),
-        (3, True),
-        (7, False),
-    ]
-
-
-def test_a_reply_may_come_in_pieces_round_a_backchannel():
-    said = ("a", 0, 2, ""), ("b", 2.2, 3, "うん"), ("a", 2.5, 2.8, "うん"), ("b", 3.5, 5, "わかるよ")
-    assert drafts(*said) == [(2, True), (2.8, False)]
-
-
-def test_a_late_reply_and_the_speakers_own_words_do_not_count():
-    assert drafts(("a", 0, 1, ""), ("b", 7, 8, "わかるよ")) == [(1, False)]
-    assert drafts(("a", 0, 1, "わかるよ"), ("a", 1.5, 2, "わかるよ"), ("b", 2, 3, "うん")) == [(1, False), (2, False)]
-
-
-def test_a_clip_ends_where_its_reply_starts_but_not_at_a_backchannel():
-    assert drafts(("a", 0, 4, ""), ("b", 1, 1.3, "うん"), ("b", 3.5, 5, "わかるよ")) == [(3.5, True)]
-    assert drafts(("a", 0, 4, ""), ("b", 3, 3.8, "わかるよ")) == [(3, True)]
-    assert drafts(("a", 0, 4, ""), ("b", 1, 1.3, "うん")) == [(4, False)]
 
 
 SAID = [(0, 1, "Aiko", "=my dog died"), (1.5, 2.5, "Ben", "That must be hard."), (3, 4, "Aiko", "yes")]

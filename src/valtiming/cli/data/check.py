@@ -21,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from valtiming.data_builders.answers.makers import count_makers, makers_text
     from valtiming.data_builders.checking.report import summarise, summary_text
+    from valtiming.data_builders.checking.shortcuts import find_shortcuts, shortcut_warnings
     from valtiming.data_builders.corpus import raise_problems, read_corpus
 
     options = {name: getattr(args, name) for name in ("encoding", "ratios", "seed", "split_by")}
@@ -30,11 +32,21 @@ def run(args: argparse.Namespace) -> None:
     if corpus.emotions_only and not args.label_column:
         logger.warning("no 'label' column, so this is checked as an emotion corpus; --label-column names another")
         corpus = read_corpus(args.corpus, args.data, require=["emotion"], **options)
-    summary = summarise(corpus.rows)
+    summary, shortcuts = summarise(corpus.rows), find_shortcuts(corpus.rows)
+    makers = count_makers(corpus.rows)
     if args.json:
-        report = {"splits": summary, "notes": corpus.notices(), "problems": corpus.problems}
+        report = {
+            "splits": summary,
+            "labelled_by": makers,
+            "notes": corpus.notices(),
+            "shortcuts": shortcuts,
+            "problems": corpus.problems,
+        }
         print(json.dumps(report, indent=2, ensure_ascii=False), flush=True)
     else:
+        whose = f"labels: {makers_text(makers)}\n" if any(makers.values()) else ""
         notes = "".join(f"note: {notice}\n" for notice in corpus.notices())
-        print(summary_text(summary) + notes + "No problems found.\n" * (not corpus.problems), end="", flush=True)
+        warnings = "".join(f"warning: {warning}\n" for warning in shortcut_warnings(shortcuts))
+        verdict = "" if warnings or corpus.problems else "No problems found.\n"
+        print(summary_text(summary) + whose + notes + warnings + verdict, end="", flush=True)
     raise_problems(corpus.problems, limit=None)

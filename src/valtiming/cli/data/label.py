@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 
 from valtiming.cli.options import add_encoding_argument
+from valtiming.cli.outputs import add_overwrite_argument, check_output
 from valtiming.errors import ValTimingError
 
 logger = logging.getLogger(__name__)
@@ -16,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output", "-o", required=True, metavar="CSV", help="the table to write: CSV, TSV, JSONL or xlsx"
     )
-    parser.add_argument("--overwrite", action="store_true", help="replace the output, and any corrections made in it")
+    add_overwrite_argument(parser)
     parser.add_argument("--phrases", metavar="FILE", help="your own phrase list; `valtiming data phrases` prints ours")
     parser.add_argument("--speakers", metavar="TABLE", help="who is on which channel: file_name, channel, speaker")
     parser.add_argument("--only", metavar="WHO", help="label only this speaker's, or this channel's, utterances")
@@ -49,8 +50,7 @@ def run(args: argparse.Namespace) -> None:
     output = Path(args.output)
     if output.is_dir():
         raise ValTimingError(f"{output} is a folder; name a table in it, such as {output / 'metadata.csv'}")
-    if output.is_file() and not args.overwrite:
-        raise ValTimingError(f"{output} exists and may hold your corrections; choose another name, or --overwrite")
+    check_output(output, args.overwrite, filter(None, (args.phrases, args.speakers)))
     phrases = PhraseList(args.phrases)
     speakers = read_speakers(args.speakers, args.encoding) if args.speakers else {}
     transcribe = Transcriber(args.whisper, args.language, args.silence)
