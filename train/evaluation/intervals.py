@@ -1,6 +1,6 @@
 """95% intervals and the paired test, by resampling whole pairs or speakers where there are enough of them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
@@ -10,7 +10,7 @@ from valtiming.train.evaluation.metrics import Floats, defined
 RESAMPLES = 2000
 MIN_CLUSTERS = 5
 _TAIL = 0.025
-_WEIGHTS_AT_ONCE = 500_000
+_WEIGHTS_AT_ONCE = 640_000
 
 Interval = tuple[float, float]
 Statistic = Callable[[Floats], dict[str, Floats]]  # row weights (weightings, rows) -> one value a weighting
@@ -32,13 +32,24 @@ class Bootstrap:
                 self.unit, self._cluster = unit, np.array(cluster)
                 break
         self.count = int(self._cluster.max()) + 1
+        self._draws: dict[Statistic, dict[str, Floats]] = {}
+
+    def resample(self, *statistics: Statistic) -> None:
+        """Compute these on every resample, and keep the results. Several at once share the cost of drawing."""
+        batches: dict[Statistic, list[dict[str, Floats]]] = {new: [] for new in statistics if new not in self._draws}
+        for weights in self._weightings() if batches else ():
+            for statistic, results in batches.items():
+                results.append(statistic(weights))
+        for statistic, results in batches.items():
+            self._draws[statistic] = {name: np.concatenate([part[name] for part in results]) for name in results[0]}
 
     def estimate(self, statistic: Statistic) -> tuple[dict[str, float | None], dict[str, Interval | None]]:
         """Each value on the rows as they are, and its interval; None with too few units to resample.
 
         Plain percentiles are too narrow for a few speakers, so they are moved outward to match Student's t.
         """
-        values, draws = self._run(statistic)
+        self.resample(statistic)
+        values, draws = _value_and_draws(self._draws[statistic])
         tail = ndtr(-self._reach())
         intervals: dict[str, Interval | None] = dict.fromkeys(values)
         for name, value in values.items():
@@ -49,12 +60,9 @@ class Bootstrap:
 
     def paired_test(self, first: Statistic, second: Statistic) -> dict[str, dict[str, object] | None]:
         """For each value, `first` minus `second`, with its interval and the two-sided p of a t-test on that."""
-
-        def differences(weights: Floats) -> dict[str, Floats]:
-            others = second(weights)
-            return {name: values - others[name] for name, values in first(weights).items()}
-
-        values, draws = self._run(differences)
+        self.resample(first, second)
+        others = self._draws[second]
+        values, draws = _value_and_draws({name: own - others[name] for name, own in self._draws[first].items()})
         tests: dict[str, dict[str, object] | None] = dict.fromkeys(values)
         for name, value in values.items():
             if value is not None and self.count >= MIN_CLUSTERS:
@@ -72,16 +80,20 @@ class Bootstrap:
         freedom = max(self.count - 1, 1)
         return float(stdtrit(freedom, 1 - _TAIL) * np.sqrt(self.count / freedom))
 
-    def _run(self, statistic: Statistic) -> tuple[dict[str, float | None], dict[str, Floats]]:
+    def _weightings(self) -> Iterator[np.ndarray]:
+        """The rows as they are, and then the resamples, in small batches. float32 holds their counts exactly."""
         rng, rows = np.random.default_rng(0), len(self._cluster)
-        step, batches = max(_WEIGHTS_AT_ONCE // rows, 1), []
-        for done in range(0, RESAMPLES, step):
+        yield np.ones((1, rows))
+        step = max(_WEIGHTS_AT_ONCE // rows, 1)
+        for done in range(0, RESAMPLES if self.count >= MIN_CLUSTERS else 0, step):
             picks = rng.integers(self.count, size=(min(step, RESAMPLES - done), self.count))
-            times_drawn = np.array([np.bincount(pick, minlength=self.count) for pick in picks], np.float64)
-            batches.append(statistic(times_drawn.take(self._cluster, axis=1)))
-        values = {name: defined(value[0]) for name, value in statistic(np.ones((1, rows))).items()}
-        draws = {name: np.concatenate([batch[name] for batch in batches]) for name in values}
-        return values, {name: drawn[~np.isnan(drawn)] for name, drawn in draws.items()}
+            times_drawn = np.array([np.bincount(pick, minlength=self.count) for pick in picks], np.float32)
+            yield times_drawn.T.take(self._cluster, axis=0).T  # laid out as `Scorer` reads it
+
+
+def _value_and_draws(results: Mapping[str, Floats]) -> tuple[dict[str, float | None], dict[str, Floats]]:
+    values = {name: defined(result[0]) for name, result in results.items()}
+    return values, {name: result[1:][~np.isnan(result[1:])] for name, result in results.items()}
 
 
 def at_least_wilson(interval: Interval | None, successes: int, trials: int) -> Interval | None:

@@ -5,6 +5,7 @@ They are computed for many weightings of the rows at once, which is what makes a
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
 
 from valtiming.errors import ValTimingError
 
@@ -23,6 +24,7 @@ TITLES = {
     "calibration_error": "ECE",
 }
 CALIBRATION_BINS = 10
+_TINY = 1e-30
 
 
 def timing_scores(labels: ArrayLike, probabilities: ArrayLike, threshold: float = 0.5) -> Scores:
@@ -32,22 +34,56 @@ def timing_scores(labels: ArrayLike, probabilities: ArrayLike, threshold: float 
     precision is None without a validate label.
     """
     truth, chances = checked(labels, probabilities)
-    scores = weighted_scores(truth, chances, chances >= threshold, np.ones((1, len(truth))))
+    scores = Scorer(truth, chances, chances >= threshold)(np.ones((1, len(truth))))
     return {name: defined(values[0]) for name, values in scores.items()}
 
 
-def weighted_scores(labels: Flags, probabilities: Floats, validate: ArrayLike, weights: Floats) -> dict[str, Floats]:
-    """One value of each score for each row of `weights` (weightings, utterances); NaN where it is undefined.
+class Scorer:
+    """Called with weights (weightings, utterances), it gives each score for each weighting; NaN where undefined.
 
-    `validate` is each utterance's decision, or the chance of one, which scores the expected counts.
+    `validate` is each utterance's decision, or the chance of one, which scores the expected counts. All that does not
+    depend on the weights is worked out once, and rows that are alike are merged.
     """
-    said = np.asarray(validate, np.float64)
-    cells = np.stack([labels * said, ~labels * said, labels * (1 - said), ~labels * (1 - said)], axis=1)
-    return {
-        **count_scores(*(weights @ cells).T),
-        **_ranking_scores(labels, probabilities, weights),
-        "calibration_error": _calibration_error(labels, probabilities, weights),
-    }
+
+    def __init__(self, labels: Flags, probabilities: Floats, validate: ArrayLike) -> None:
+        answers = np.stack([labels, -probabilities, np.asarray(validate, np.float64)])
+        order = np.lexsort(answers[::-1])  # the non-validate rows first, and each class from its highest probability
+        starts = np.flatnonzero(np.diff(answers[:, order], prepend=np.nan).any(axis=0))
+        self._merge = csr_array((np.ones(len(order), np.float32), order, np.append(starts, len(order))))
+        label, rank, said = answers[:, order[starts]]
+        cells = [label * said, (1 - label) * said, label * (1 - said), (1 - label) * (1 - said)]
+        gaps = np.eye(CALIBRATION_BINS)[:, calibration_bins(-rank)] * (-rank - label)
+        self._totals = np.vstack([cells, gaps])
+        self._first_positive = int((label == 0).sum())
+        negatives, positives = np.split(rank, [self._first_positive])
+        self._negatives_above = np.searchsorted(negatives, positives, "left")
+        self._negatives_reached = np.searchsorted(negatives, positives, "right")
+        self._positives_reached = np.searchsorted(positives, positives, "right")
+
+    def __call__(self, weights: Floats) -> dict[str, Floats]:
+        merged = self._merge @ weights.T
+        counts, gaps = np.split(self._totals @ merged, [4])
+        return {
+            **count_scores(*counts),
+            **self._ranking_scores(*np.split(merged, [self._first_positive])),
+            # The mean gap between a bin's probability and its share of validate labels, weighted by the bin's size.
+            "calibration_error": np.abs(gaps).sum(axis=0) / counts.sum(axis=0),
+        }
+
+    def _ranking_scores(self, negatives: Floats, positives: Floats) -> dict[str, Floats]:
+        def over_positives(values: Floats) -> Floats:
+            return np.einsum("rw,rw->w", positives, values)
+
+        false, true = _running_total(negatives), _running_total(positives)
+        fp, tp = false.take(self._negatives_reached, axis=0), true.take(self._positives_reached, axis=0)
+        pairs = true[-1] * false[-1]
+        out_of_order = (
+            over_positives(fp) + over_positives(false.take(self._negatives_above, axis=0))
+        ) / 2  # ties: half
+        return {
+            "roc_auc": _ratio(pairs - out_of_order, pairs, np.nan),
+            "average_precision": _ratio(over_positives(tp / np.maximum(tp + fp, _TINY)), true[-1], np.nan),
+        }
 
 
 def count_scores(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> dict[str, Floats]:
@@ -89,20 +125,11 @@ def defined(value: float) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
-def _ranking_scores(labels: Flags, probabilities: Floats, weights: Floats) -> dict[str, Floats]:
-    _, positives, negatives = counts_by_level(labels, probabilities, weights)
-    tp, fp = positives.cumsum(axis=1), negatives.cumsum(axis=1)
-    pairs_in_order = (negatives * (tp - positives / 2)).sum(axis=1)  # a tie counts half
-    return {
-        "roc_auc": _ratio(pairs_in_order, tp[:, -1] * fp[:, -1], np.nan),
-        "average_precision": _ratio((positives * _ratio(tp, tp + fp)).sum(axis=1), tp[:, -1], np.nan),
-    }
-
-
-def _calibration_error(labels: Flags, probabilities: Floats, weights: Floats) -> Floats:
-    """The mean gap between a bin's probability and its share of validate labels, weighted by the bin's size."""
-    gaps = np.eye(CALIBRATION_BINS)[calibration_bins(probabilities)] * (probabilities - labels)[:, None]
-    return np.abs(weights @ gaps).sum(axis=1) / weights.sum(axis=1)
+def _running_total(weights: Floats) -> Floats:
+    """Row n holds the sum of the first n rows."""
+    totals = np.zeros((len(weights) + 1, weights.shape[1]), weights.dtype)
+    np.cumsum(weights, axis=0, out=totals[1:])
+    return totals
 
 
 def _ratio(top: Floats, bottom: Floats, empty: float = 0.0) -> Floats:

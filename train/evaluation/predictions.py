@@ -9,7 +9,7 @@ import numpy as np
 
 from valtiming.data_builders.schema import Row, column
 from valtiming.train.evaluation.intervals import Bootstrap
-from valtiming.train.evaluation.metrics import Flags, Floats, weighted_scores
+from valtiming.train.evaluation.metrics import Flags, Floats, Scorer
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,9 @@ class Predictions:
     def column(self, name: str) -> list[Any]:
         return column(self.rows, name)
 
-    def scores(self, weights: Floats) -> dict[str, Floats]:
-        return weighted_scores(self.labels, self.probabilities, self.validate, weights)
+    @cached_property
+    def scores(self) -> Scorer:
+        return Scorer(self.labels, self.probabilities, self.validate)
 
     def counts(self) -> dict[str, int]:
         tn, fp, fn, tp = np.bincount(2 * self.labels + self.validate, minlength=4).tolist()

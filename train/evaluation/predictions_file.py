@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -42,14 +41,6 @@ def write_answers(path: FilePath, rows: Sequence[Row], answers: Mapping[str, Seq
     known["seconds"] = [row.seconds or None for row in rows]
     columns = {**{name: cells for name, cells in known.items() if set(cells) - {None, ""}}, **answers}
     write_table(path, (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)))
-
-
-def holds_predictions(path: FilePath) -> bool:
-    """Whether `write_predictions` could have written this file, so that replacing it loses nobody's labels."""
-    with suppress(ValTimingError):
-        columns = set(read_table(path).columns)
-        return set(_ANSWERS) <= columns <= {"file_name", "id", "label", *_DETAILS, *_ANSWERS}
-    return False
 
 
 def read_predictions(path: FilePath, encoding: str = "utf-8", split: str = "all") -> Predictions:

@@ -37,8 +37,10 @@ def evaluate_detectors(
     detectors: Sequence[Detector], selection: Selection, threshold: float | None = None
 ) -> tuple[Summary, list[Predictions]]:
     """The first detector's summary, with the second, if there is one, as its comparison."""
+    from valtiming.train.evaluation.prosody import prosody_baseline  # librosa is slow to import
+
     systems = [predict(detector, selection.rows, threshold) for detector in detectors]
-    summary = summarise(systems[0], selection.others)
+    summary = summarise(systems[0], selection.others, prosody_baseline(selection.rows, selection.others))
     parts = [summary]
     if len(systems) > 1:
         summary["comparison"] = compare(*systems)

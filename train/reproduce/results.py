@@ -8,6 +8,7 @@ from typing import Any
 from valtiming.train.data.corpora import Splits
 from valtiming.train.evaluation import trivial
 from valtiming.train.evaluation.predictions import Predictions, bootstrap_over, pooled
+from valtiming.train.evaluation.prosody import prosody_baseline
 from valtiming.train.evaluation.summary import Summary, scores_with_intervals
 from valtiming.train.recipes.settings import Recipe
 from valtiming.train.reproduce.rows import EXPERIMENTS, PROPOSED, SCORES, TABLES
@@ -47,9 +48,11 @@ def gather(outcomes: Mapping[str, Outcome], recipe: Recipe, folds: Sequence[Spli
             rows[name]["against_proposed"] = {key: tests[key] for key in SCORES}
 
     statistics = {"always": trivial.trivial_baselines(test)["always"]}
-    by_duration = [trivial.duration_baseline(splits["test"], splits["train"]) for splits in folds]
-    if all(by_duration):
-        statistics["duration"] = pooled("duration", list(filter(None, by_duration))).scores
+    learners = trivial.duration_baseline, trivial.who_speaks_baseline, prosody_baseline
+    for name, baseline in zip(("duration", "who_speaks", "prosody"), learners, strict=True):
+        parts = [baseline(splits["test"], splits["train"]) for splits in folds]
+        if all(parts):
+            statistics[name] = pooled(name, list(filter(None, parts))).scores
     estimates = {name: bootstrap.estimate(statistic) for name, statistic in statistics.items()}
     data = recipe.timing.data
     return {

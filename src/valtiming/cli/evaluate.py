@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from valtiming.cli.outputs import add_overwrite_argument, check_outputs
 from valtiming.errors import ValTimingError
 from valtiming.files import write_text
 
@@ -43,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_argument("--report", type=Path, metavar="HTML", help="write a self-contained report")
     output.add_argument("--with-audio", action="store_true", help="put the worst errors' audio in the report")
     output.add_argument("--save-predictions", type=Path, metavar="CSV", help="write each utterance's probability")
+    add_overwrite_argument(parser)
 
     parser.add_argument("--threads", type=int, metavar="N", help="CPU threads")
     parser.add_argument("--device", help="cpu (the default), or a torch device such as cuda")
@@ -94,6 +96,8 @@ def _from_models(args: argparse.Namespace) -> "Result":
     if not data.dir:
         raise ValTimingError("nothing to score: give --data with a labelled folder or table, or --predictions")
     selection = select_rows(data, args.split, runs)
+    rows = (*selection.rows, *selection.others)  # a folder's own tables are inputs too
+    check_outputs(_outputs(args), args.overwrite, {row.source.rpartition(":")[0] for row in rows})
     detectors = [load(model, threads=args.threads, device=args.device or "cpu") for model in models]
     summary, systems = evaluate_detectors(detectors, selection, args.threshold)
     return {**summary, "split": args.split}, systems
@@ -101,7 +105,6 @@ def _from_models(args: argparse.Namespace) -> "Result":
 
 def _check_options(args: argparse.Namespace) -> None:
     from valtiming.formats.tables import TABLE_SUFFIXES
-    from valtiming.train.evaluation.predictions_file import holds_predictions
 
     for name in _MODEL_OPTIONS:
         if args.predictions and getattr(args, name):
@@ -112,14 +115,13 @@ def _check_options(args: argparse.Namespace) -> None:
         raise ValTimingError("--with-audio needs --report")
     if args.report and (args.report.suffix.lower() not in (".html", ".htm") or args.report.is_dir()):
         raise ValTimingError(f"{args.report}: the report's name must be that of a file, and end in .html")
-    if target := args.save_predictions:
-        if target.suffix.lower() not in TABLE_SUFFIXES:
-            raise ValTimingError(f"{target}: the name of a table must end in {', '.join(TABLE_SUFFIXES)}")
-        inputs = [Path(name).resolve() for name in (*(args.predictions or args.data or ()), *args.compare)]
-        if target.resolve() in inputs or (target.exists() and not holds_predictions(target)):
-            raise ValTimingError(
-                f"{target} is an input, or holds something other than predictions; choose another name"
-            )
+    if (target := args.save_predictions) and target.suffix.lower() not in TABLE_SUFFIXES:
+        raise ValTimingError(f"{target}: the name of a table must end in {', '.join(TABLE_SUFFIXES)}")
+    check_outputs(_outputs(args), args.overwrite, [*(args.predictions or args.data or ()), *args.compare])
+
+
+def _outputs(args: argparse.Namespace) -> list[Path]:
+    return [target for target in (args.report, args.save_predictions) if target]
 
 
 def _fraction(text: str) -> float:

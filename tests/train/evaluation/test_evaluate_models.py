@@ -55,7 +55,13 @@ def test_a_run_is_scored_on_the_rows_that_it_held_out(run, table, evaluate):
         assert speakers(summary) == speakers(recorded)
         assert summary["counts"] == recorded["counts"]
         assert summary["calibration_error"] == pytest.approx(recorded["calibration_error"], abs=0.01)
-    assert "duration" in summary["baselines"]
+    assert {"duration", "prosody"} <= set(summary["baselines"])
+
+
+def test_the_table_of_a_corpus_folder_is_never_an_output(corpus_dir, tmp_path, capsys):
+    folder = shutil.copytree(corpus_dir, tmp_path / "corpus")
+    assert main(["evaluate", "--data", str(folder), "--save-predictions", f"{folder}/metadata.csv", "--overwrite"]) == 1
+    assert "is an input" in capsys.readouterr().err
 
 
 def test_moving_the_corpus_and_splitting_it_anew_lets_no_training_row_in(run, corpus_dir, tmp_path, evaluate):
@@ -105,7 +111,7 @@ def test_two_models_and_a_report_that_holds_voices_only_when_asked(run, model_di
         summary["roc_auc"] - summary["comparison"]["roc_auc"]
     )
     assert "<audio" not in page.read_text()
-    evaluate(*options, "--report", page, "--with-audio")
+    evaluate(*options, "--report", page, "--with-audio", "--overwrite")
     assert page.read_text().count("<audio") == summary["counts"]["fp"] == 4
 
 

@@ -48,6 +48,30 @@ def test_saved_predictions_keep_their_threshold(tmp_path, evaluate):
     assert evaluate(tmp_path / "saved.csv") == first != evaluate(tmp_path / "a.csv")
 
 
+@pytest.mark.parametrize(("option", "name"), [("--save-predictions", "saved.csv"), ("--report", "r.html")])
+def test_an_earlier_output_is_replaced_only_if_asked(tmp_path, evaluate, option, name):
+    (tmp_path / name).write_text("mine")
+    assert main(["evaluate", "--predictions", table(tmp_path / "a.csv"), option, str(tmp_path / name)]) == 1
+    assert (tmp_path / name).read_text() == "mine"
+    evaluate(tmp_path / "a.csv", option, tmp_path / name, "--overwrite")
+    assert "s3" in (tmp_path / name).read_text()
+
+
+@pytest.mark.parametrize("known_by", ["channel", "role"])
+def test_knowing_who_speaks_is_no_achievement(tmp_path, evaluate, known_by):
+    sides = [(n // 40, n % 2, int(n % 2 == 0 and n % 10 < 6)) for n in range(400)]
+    rows = [
+        (f"{pair}-{side}", pair, side, label, 1 - side)
+        if known_by == "channel"
+        else ("ab"[side], "", "", label, 1 - side)
+        for pair, side, label in sides
+    ]
+    summary = evaluate(table(tmp_path / "a.csv", rows, "speaker,pair,channel,label,probability"))
+    assert summary["macro_f1"] > 0.75
+    assert summary["against_baseline"]["baseline"] == "who_speaks"
+    assert summary["against_baseline"]["macro_f1"]["difference"] == 0
+
+
 def test_only_the_test_rows_of_a_table_with_splits_are_scored(tmp_path, evaluate):
     rows = [(*row, "test" if n < 20 else "train") for n, row in enumerate(ROWS)]
     path = table(tmp_path / "a.csv", rows, "id,speaker,label,probability,split")
@@ -100,7 +124,8 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path, evaluate):
         ([("x", *ROWS[0][1:]), *ROWS[1:]], ["--compare", "b.csv"], "a.csv:2: the other table does not have"),
         ([("u0", "s0", 0, 0.5), *ROWS[1:]], ["--compare", "b.csv"], "differ in their label"),
         (ROWS, ["--save-predictions", "a.csv"], "is an input"),
-        (ROWS, ["--save-predictions", "b.csv"], "something other than predictions"),
+        (ROWS, ["--save-predictions", "b.csv"], "add --overwrite"),
+        (ROWS, ["--save-predictions", "a.csv", "--overwrite"], "is an input"),
         (ROWS, ["--report", "b.csv"], "end in .html"),
         (ROWS, ["--data", "."], "--data goes with --model"),
     ],

@@ -5,7 +5,7 @@ from sklearn import metrics as sk
 
 from valtiming.errors import ValTimingError
 from valtiming.train.evaluation.calibration import fit_calibration, pick_threshold
-from valtiming.train.evaluation.metrics import timing_scores, weighted_scores
+from valtiming.train.evaluation.metrics import Scorer, timing_scores
 
 # True and false validations among the paper's 75 validate and 145 other test utterances.
 PAPER = {
@@ -56,7 +56,7 @@ def test_scores_agree_with_scikit_learn(share):
 def test_weights_equal_repeated_rows():
     rng = np.random.default_rng(0)
     labels, probabilities, weights = rng.random(40) < 0.4, rng.random(40).round(1), rng.integers(0, 4, (5, 40))
-    scores = weighted_scores(labels, probabilities, probabilities >= 0.5, weights.astype(float))
+    scores = Scorer(labels, probabilities, probabilities >= 0.5)(weights.astype(float))
     for index, repeats in enumerate(weights):
         repeated = timing_scores(labels.repeat(repeats), probabilities.repeat(repeats))
         assert {name: values[index] for name, values in scores.items()} == pytest.approx(repeated)
