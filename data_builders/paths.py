@@ -63,9 +63,14 @@ class AudioFinder:
         return path
 
 
+def settled(file: str | Path) -> Path:
+    """One spelling of a file's path. Links to folders are followed, and a link to the file keeps its own name."""
+    return Path(file).parent.resolve() / Path(file).name
+
+
 def name_from(folder: Path, file: str | Path) -> str:
     """How a table in `folder` names `file`: relative if the two are kept near each other, so that they can move."""
-    path = Path(file).parent.resolve() / Path(file).name
+    path = settled(file)
     near = path.is_relative_to(folder.resolve().parent) and folder.resolve().parent != Path(path.anchor)
     return Path(
         os.path.relpath(path, folder.resolve()) if near or path.is_relative_to(folder.resolve()) else path

@@ -1,104 +1,238 @@
 """Finding the two-party dialogues in folders, recordings and transcripts."""
 
+import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
-from valtiming.audio.decoding import AUDIO_SUFFIXES
+from valtiming.audio.decoding import AUDIO_SUFFIXES, probe
 from valtiming.data_builders.corpus import raise_problems
 from valtiming.data_builders.drafting.replies import Utterance
-from valtiming.data_builders.drafting.transcripts import dialogue_stem, read_transcript, with_channels
+from valtiming.data_builders.drafting.transcripts import (
+    as_utterance,
+    dialogue_stem,
+    read_transcript,
+    side_name,
+    utterances_of,
+)
+from valtiming.data_builders.drafting.voices import channel_turns, side_turns, take_turns, with_channels
 from valtiming.data_builders.drafting.whisper import WhisperUnavailable
 from valtiming.data_builders.folder import collecting, files_beside
-from valtiming.data_builders.paths import files_under
+from valtiming.data_builders.paths import files_under, settled
 from valtiming.data_builders.schema import Corpus
+from valtiming.data_builders.speakers import Speakers, check_voices, warn_unused
 from valtiming.errors import ValTimingError
-from valtiming.formats.annotations import ANNOTATION_SUFFIXES, is_annotation, split_choice
+from valtiming.formats.annotations import ANNOTATION_SUFFIXES, TOOL_SUFFIXES, is_annotation, split_choice
 from valtiming.formats.tables import TABLE_SUFFIXES, FilePath, read_table
+from valtiming.formats.transcripts.reading import is_tool_output
+from valtiming.formats.transcripts.said import Said
+from valtiming.formats.values import fold
 
-TRANSCRIPT_SUFFIXES = (*ANNOTATION_SUFFIXES, *TABLE_SUFFIXES, ".json")
+TRANSCRIPT_SUFFIXES = (*ANNOTATION_SUFFIXES, *TABLE_SUFFIXES, *TOOL_SUFFIXES)
+
+_NUMBERED = re.compile(r"(?:speaker|spk)[ _]?\d+")  # as a diariser counts them, afresh in each file
+
+Dialogue = list[Utterance]
+Transcribe = Callable[[Path, Sequence[Utterance]], list[Utterance]]
 
 
 def find_dialogues(
     inputs: Sequence[FilePath],
-    transcribe: Callable[[Path], list[Utterance]],
+    transcribe: Transcribe,
     found: Corpus,
     *,
     encoding: str = "utf-8",
     silence: float = 0.3,
-) -> Iterator[list[Utterance]]:
-    """The two-party dialogues in folders, recordings and transcripts.
+    speakers: Speakers | None = None,
+) -> Iterator[Dialogue]:
+    """The two-party dialogues in folders, recordings and transcripts. Each must fit the rows of `speakers`.
 
     Faulty transcripts are refused before any work is done. A recording that cannot be used is only recorded in
     `found`, so that the transcription of the others is not lost.
     """
     transcripts, recordings = _sort_inputs(inputs, encoding, found)
-    by_audio: dict[Path, dict[Path, list[Utterance]]] = defaultdict(lambda: defaultdict(list))
+    versions: dict[Path, dict[Path, list[Said]]] = defaultdict(dict)
     for transcript in transcripts:
         with collecting(found):
-            for utterance in read_transcript(transcript, encoding, silence):
-                by_audio[utterance.audio][transcript].append(utterance)
-
-    # A recording of one party is one side of a dialogue, whose other side has a name like its own.
-    dialogues: dict[tuple[Path, bool], list[Utterance]] = defaultdict(list)
-    for audio, versions in by_audio.items():
-        utterances = [utterance for version in versions.values() for utterance in version]
-        parties = {utterance.party for utterance in utterances}
-        if sum(len({u.party for u in version}) for version in versions.values()) > len(parties):
-            found.problems.append(f"{audio}: {' and '.join(map(str, versions))} both transcribe it; name one of them")
-        else:
-            dialogues[(audio, True) if len(parties) > 1 else (audio.parent / dialogue_stem(audio), False)] += utterances
-    for (name, _), dialogue in dialogues.items():
-        parties = {utterance.party for utterance in dialogue}
-        if len(parties) != 2:
-            found.problems.append(
-                f"{name}: expected two speakers, and the transcript has {len(parties)} ({', '.join(sorted(parties))}). "
-                "Files of one speaker each go by names such as talk1_A and talk1_B"
-            )
+            for audio, said in read_transcript(transcript, encoding, silence).items():
+                versions[audio][transcript] = said
+    bare = [audio for audio in recordings if audio not in versions]
+    transcribed = _transcribed(versions, bare, silence, found)
     raise_problems(found.problems, limit=None)
-    for dialogue in dialogues.values():
-        for audio in sorted({utterance.audio for utterance in dialogue}):
-            if not audio.is_file():
-                found.note("recordings that are missing, which training will need", str(audio))
-        with collecting(found):
-            yield with_channels(dialogue)
+    warn_unused(speakers or {}, [*versions, *recordings])
 
+    spellings: dict[str, str] = {}
+    for dialogue in chain(transcribed, _heard(bare, transcribed, silence, found)):
+        try:
+            dialogue = with_channels(_one_spelling(dialogue, spellings))
+            check_voices(speakers or {}, {(u.audio, u.channel, u.speaker) for u in dialogue})
+            dialogue = _with_words(dialogue, transcribe, found)
+        except ValTimingError as error:
+            found.problems.append(str(error))
+            if isinstance(error, WhisperUnavailable):
+                return
+        else:
+            yield dialogue
+
+
+def _transcribed(
+    versions: dict[Path, dict[Path, list[Said]]], bare: list[Path], silence: float, found: Corpus
+) -> list[Dialogue]:
+    """A recording of one party is one side of a dialogue, whose other side has a name like its own."""
+    groups: dict[tuple[Path, bool], Dialogue] = defaultdict(list)
+    for audio in versions:
+        with collecting(found):
+            utterances = utterances_of(audio, versions[audio], silence, found)
+            whole = len({utterance.party for utterance in utterances}) > 1
+            groups[audio if whole else _shared_name(audio), whole] += utterances
+    dialogues = []
+    for (name, whole), dialogue in groups.items():
+        with collecting(found):
+            sides = sorted({utterance.audio for utterance in dialogue})
+            others = [audio for audio in bare if side_name(audio) and _shared_name(audio) == name]
+            if not whole and len(sides) == len(others) == 1 and sides[0].is_file():  # only one has a transcript
+                dialogue += [u for u in _from_sides([*sides, *others], silence) if u.audio in others]
+            elif len(sides) == 2 and len({u.party for u in dialogue}) == 1 and _NUMBERED.fullmatch(dialogue[0].party):
+                dialogue = [replace(utterance, speaker=side_name(utterance.audio)) for utterance in dialogue]
+            dialogues.append(_checked(name, dialogue))
+    wholes = {name.with_suffix("") for name, whole in groups if whole}
+    found.problems += (
+        f"{name}: the whole recording and its sides each have a transcript; name the one or the others"
+        for name, whole in groups
+        if not whole and name in wholes
+    )
+    # Those with their words come first, since the others may find no Whisper.
+    return sorted(dialogues, key=lambda dialogue: bool(_wordless(dialogue)))
+
+
+def _heard(recordings: list[Path], transcribed: list[Dialogue], silence: float, found: Corpus) -> Iterator[Dialogue]:
+    """The dialogues of recordings with no transcript. A talk that is saved as video, mix and sides counts once."""
+    again = "recordings of a dialogue that is read from other files, ignored"
+    used = {utterance.audio for dialogue in transcribed for utterance in dialogue}
+    done = set(map(_name, transcribed))
+    groups: dict[Path, list[Path]] = defaultdict(list)
     for audio in recordings:
-        if audio not in by_audio:
-            try:
-                yield transcribe(audio)
-            except ValTimingError as error:
-                found.problems.append(str(error))
-                if isinstance(error, WhisperUnavailable):
-                    return
+        if audio not in used:
+            groups[_shared_name(audio) if side_name(audio) else audio].append(audio)
+    for name, group in sorted(groups.items(), key=lambda item: -len(item[1][0].stem)):  # sides before their mix
+        alone = []
+        for audio in group:
+            with collecting(found):
+                if audio.with_suffix("") in done:
+                    found.note(again, str(audio))
+                elif turns := channel_turns(audio, silence):
+                    done.add(audio.with_suffix(""))
+                    yield [as_utterance(audio, turn) for turn in turns]
+                elif name in done and not side_name(audio).isdigit():
+                    found.note(again, str(audio))
+                else:
+                    alone.append(audio)
+        if len(alone) == 2 and name not in done and alone[0].stem != alone[1].stem:
+            with collecting(found):
+                yield _checked(name, _from_sides(alone, silence))
+                done.add(name)
+        else:
+            found.problems += (
+                f"{audio}: no transcript, and not two channels with a speaker on each, so nothing tells who replies. "
+                f"Put a diariser's {audio.stem}.rttm beside it, or a transcript with speakers such as {audio.stem}.vtt"
+                for audio in alone
+            )
+
+
+def _name(dialogue: Dialogue) -> Path:
+    audio = dialogue[0].audio
+    return _shared_name(audio) if any(other.audio != audio for other in dialogue) else audio.with_suffix("")
+
+
+def _shared_name(audio: Path) -> Path:
+    return audio.parent / dialogue_stem(audio)
+
+
+def _from_sides(sides: Sequence[Path], silence: float) -> Dialogue:
+    lengths = [probe(side).seconds for side in sides]
+    if all(side_name(side).isdigit() for side in sides) and max(lengths) - min(lengths) > 1:  # talk_01 and talk_02
+        raise _not_sides(sides, "their lengths differ")
+    return [
+        Utterance(side, turn.start, min(turn.end, seconds), "", side_name(side))
+        for side, seconds, turns in zip(sides, lengths, side_turns(sides, silence), strict=True)
+        for turn in turns
+        if turn.start < seconds
+    ]
+
+
+def _checked(name: Path, dialogue: Dialogue) -> Dialogue:
+    parties = sorted({utterance.party: utterance.speaker or utterance.party for utterance in dialogue}.values())
+    if len(parties) != 2:
+        hint = (
+            f"Choose two after the transcript's name, as in '{name.stem}.rttm#{parties[0]},{parties[1]}'"
+            if len(parties) > 2
+            else "Nobody replies. Files of one speaker each go by names such as talk1_A and talk1_B"
+        )
+        raise ValTimingError(
+            f"{name}: expected two speakers, and the transcript has {len(parties)} ({', '.join(parties)}). {hint}"
+        )
+    if len(sides := sorted({utterance.audio for utterance in dialogue})) > 1 and not take_turns(dialogue):
+        raise _not_sides(sides, "they mostly speak at once")
+    return dialogue
+
+
+def _not_sides(sides: Sequence[Path], cause: str) -> ValTimingError:
+    return ValTimingError(
+        f"{' and '.join(map(str, sides))} are named like the two sides of one dialogue, but {cause}. If each holds "
+        "both speakers, put a diariser's RTTM or a transcript with speakers beside it"
+    )
+
+
+def _one_spelling(dialogue: Dialogue, spellings: dict[str, str]) -> Dialogue:
+    """Aiko, AIKO and Ａｉｋｏ are one person, who keeps the spelling that came first."""
+    return [replace(u, speaker=spellings.setdefault(fold(u.speaker), u.speaker)) if u.speaker else u for u in dialogue]
+
+
+def _wordless(dialogue: Dialogue) -> set[Path]:
+    return {utterance.audio for utterance in dialogue} - {utterance.audio for utterance in dialogue if utterance.text}
+
+
+def _with_words(dialogue: Dialogue, transcribe: Transcribe, found: Corpus) -> Dialogue:
+    wordless, written = _wordless(dialogue), []
+    for audio in sorted({utterance.audio for utterance in dialogue}):
+        own = [utterance for utterance in dialogue if utterance.audio == audio]
+        if not os.path.isfile(audio):
+            if audio in wordless:
+                raise ValTimingError(f"{audio}: missing, and its transcript has times but no words")
+            found.note("recordings that are missing, which training will need", str(audio))
+        written += transcribe(audio, own) if audio in wordless else own
+    return written
 
 
 def _sort_inputs(inputs: Sequence[FilePath], encoding: str, found: Corpus) -> tuple[list[Path], list[Path]]:
-    transcripts, recordings = [], []
+    transcripts: list[Path] = []
+    recordings, candidates = [], []
     for path in map(Path, inputs):
+        file = split_choice(path)[0]
         if path.is_dir():
             recordings += files_under(path, AUDIO_SUFFIXES)
-            for file in files_under(path, TRANSCRIPT_SUFFIXES):
-                with collecting(found):
-                    transcripts += [file] * _is_transcript(file, encoding, found)
-        elif not split_choice(path)[0].exists():
+            candidates += files_under(path, TRANSCRIPT_SUFFIXES)
+        elif not file.exists():
             raise ValTimingError(f"{path}: no such file or folder")
         elif path.suffix.lower() in AUDIO_SUFFIXES:
             recordings.append(path)
-            for file in files_beside([path], TRANSCRIPT_SUFFIXES)[path]:
-                with collecting(found):
-                    transcripts += [file] * _is_transcript(file, encoding, found)
+            candidates += files_beside([path], TRANSCRIPT_SUFFIXES)[path]
         else:
             transcripts.append(path)
-    transcripts, recordings = (
-        [file.parent.resolve() / file.name for file in files] for files in (transcripts, recordings)
-    )
-    return list(dict.fromkeys(transcripts)), list(dict.fromkeys(recordings))
+            candidates += files_beside([file], (".rttm",))[file]
+    named = {settled(split_choice(path)[0]) for path in transcripts}
+    for file in candidates:
+        with collecting(found):
+            transcripts += [file] * (settled(file) not in named and _is_transcript(file, encoding, found))
+    return list(dict.fromkeys(map(settled, transcripts))), list(dict.fromkeys(map(settled, recordings)))
 
 
 def _is_transcript(file: Path, encoding: str, found: Corpus) -> bool:
     """A folder also holds notes, lists of speakers and earlier drafts."""
-    if is_annotation(file, encoding):
+    if is_annotation(file, encoding) or is_tool_output(file, encoding):
         return True
     try:
         table = read_table(file, encoding)

@@ -1,74 +1,84 @@
-"""Two-party transcripts, from tables and annotation files, and the recordings that they belong to."""
+"""Transcripts, the recordings that they belong to, and their speakers where they name none."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-import numpy as np
-
-from valtiming.audio.decoding import AUDIO_SUFFIXES, probe, read_blocks
-from valtiming.audio.samples import SAMPLE_RATE
-from valtiming.data_builders.corpus import raise_problems
+from valtiming.audio.decoding import AUDIO_SUFFIXES, probe
 from valtiming.data_builders.drafting.replies import Utterance
-from valtiming.data_builders.folder import collecting
-from valtiming.data_builders.paths import AudioFinder
+from valtiming.data_builders.drafting.voices import Turns, channel_turns
+from valtiming.data_builders.paths import AudioFinder, settled
 from valtiming.data_builders.schema import Corpus
 from valtiming.errors import ValTimingError
-from valtiming.formats.annotations import is_annotation, read_tiers, split_choice
-from valtiming.formats.tables import read_table
-from valtiming.formats.values import parse_channel, parse_span
+from valtiming.formats.annotations import TOOL_SUFFIXES, split_choice
+from valtiming.formats.tables import TABLE_SUFFIXES
+from valtiming.formats.transcripts.reading import read_said
+from valtiming.formats.transcripts.said import Said, audible, check_seconds, joined
+from valtiming.formats.values import fold
 
-FRAME = SAMPLE_RATE // 10  # samples over which a channel's loudness is measured
-MIN_CONTRAST = 4.0  # the balance between channels must shift by this factor (6 dB) from one speaker to the other
+TOUCHING = 0.1  # seconds: cues and intervals this close divide a sentence, and are no pause in it
 
-_NOBODY = re.compile(r"|speaker|words?|tier ?1?", re.IGNORECASE)  # tier names that leave it to the file's name
+Versions = Mapping[Path, list[Said]]  # what each of a recording's transcripts says
 
 
-def read_transcript(path: Path, encoding: str, silence: float) -> list[Utterance]:
-    """Words with times of their own are joined into utterances, which pauses of `silence` seconds part."""
-    file, chosen = split_choice(path)
-    if is_annotation(path, encoding):
-        tiers = [tier for tier in read_tiers(path, encoding) if not tier.dependent]
-        if len(tiers) > 2 and not chosen:
-            names = [tier.name for tier in tiers]
-            raise ValTimingError(
-                f"{file}: which two of the tiers {', '.join(names)} are the speakers? "
-                f"Choose by name, as in '{file}#{names[0]},{names[1]}'"
-            )
-        audio = _recording(file, one_side=len(tiers) == 1)
-        utterances = []
-        for tier in tiers:
-            speaker = tier.speaker or (tier.name if tier.channel is None else None)
-            if len(tiers) == 1 and tier.channel is None and _NOBODY.fullmatch(tier.speaker or ""):
-                speaker = file.stem.removeprefix(dialogue_stem(file))[1:] or speaker
-            said = [Utterance(audio, i.start, i.end, i.text, speaker, tier.channel) for i in tier.intervals]
-            utterances += _join_words(said, silence) if re.search(r"words?\b", tier.name, re.I) else said
-        return utterances
-
-    table = read_table(file, encoding)
-    start, end, text = map(table.need, ("start", "end", "text"))
-    speaker, channel, name, pair = (table.find(key) or "" for key in ("speaker", "channel", "file_name", "pair"))
-    if not speaker and not channel:
-        raise ValTimingError(f"{file}: a transcript needs a 'speaker' or a 'channel' column, to tell who replies")
-    audio = _recording(file, one_side=len({(row.get(speaker), row.get(channel)) for row in table.rows}) == 1)
+def read_transcript(path: Path, encoding: str, silence: float) -> dict[Path, list[Said]]:
+    """What the transcript says of each recording."""
+    file = split_choice(path)[0]
+    said = read_said(path, encoding, silence)
     find_audio = AudioFinder(file.parent)
-    found = Corpus()
-    utterances = []
-    for source, row in table:
-        with collecting(found, source):
-            if text == "word" and row[start] == row[end] != "":  # aligners give some words no length
-                continue
-            span, number = parse_span(row[start], row[end]), parse_channel(row.get(channel, ""))
-            if not span or (not row.get(speaker) and number is None) or (name and not row[name]):
-                raise ValTimingError("a transcript's row needs its recording, its times, and a speaker or a channel")
-            recording = Path(find_audio(row[name])) if name else audio
-            utterances.append(
-                Utterance(recording, *span, row[text], row.get(speaker) or None, number, row.get(pair) or None)
-            )
-    raise_problems(found.problems)
-    return _join_words(utterances, silence) if text == "word" else utterances
+    one_recording = len({piece.recording for piece in said}) == 1
+    beside = _beside(file, find_audio, one_side=len({piece.voice for piece in said}) == 1)
+
+    @cache
+    def place(name: str | None, speaker: str | None) -> Path:
+        if name and file.suffix.lower() != ".rttm":
+            return settled(find_audio(name))
+        audio = _recording(name, find_audio) if name else None
+        if not audio and one_recording:
+            audio = beside or (_side(file, speaker, find_audio) if speaker else None)
+        # Failing all that, the name that the recording should have.
+        return settled(audio or find_audio(f"{file.stem if one_recording else name}.wav"))
+
+    by_audio = defaultdict(list)
+    for piece in said:
+        by_audio[place(piece.recording, piece.speaker)].append(piece)
+    return by_audio
+
+
+def utterances_of(audio: Path, versions: Versions, silence: float, found: Corpus) -> list[Utterance]:
+    """A recording's utterances, from its one transcript or its one for each speaker, and its RTTM."""
+    diarised = {path: said for path, said in versions.items() if _suffix(path) == ".rttm"}
+    worded = _distinct({path: said for path, said in versions.items() if path not in diarised}, found)
+    turns = [turn for said in diarised.values() for turn in said] if len(diarised) == 1 else []
+    by_file: dict[Path, list[Utterance]] = {}
+    for path, said in (worded or diarised).items():
+        said = _inside(audio, said, path, found)
+        if not any(piece.speaker or piece.channel is not None for piece in said):
+            stems = {split_choice(other)[0].stem for other in worded}
+            heard = turns or (channel_turns(audio, silence) if len(stems) == 1 and audio.is_file() else [])
+            said = _with_speakers(said, heard, path, found)
+        elif worded and diarised:
+            found.note("transcripts whose own speakers were taken, and not the RTTM's", str(path))
+        if _suffix(path) not in TABLE_SUFFIXES:
+            said = joined(said, TOUCHING, sentences=True)
+        by_file[path] = []
+        for piece in said:
+            if piece.speaker or piece.channel is not None:
+                by_file[path].append(as_utterance(audio, piece))
+            else:
+                found.note("segments with no speaker, left out", f"{path} at {piece.start:g} s")
+    parties = [party for utterances in by_file.values() for party in {u.party for u in utterances}]
+    if len(parties) > len(set(parties)) or (len(parties) > 2 and len(by_file) > 1):
+        raise ValTimingError(f"{audio}: {' and '.join(map(str, by_file))} both transcribe it; name one of them")
+    return [utterance for utterances in by_file.values() for utterance in utterances]
+
+
+def as_utterance(audio: Path, said: Said) -> Utterance:
+    return Utterance(audio, said.start, said.end, said.text, said.speaker, said.channel, said.pair)
 
 
 def dialogue_stem(file: Path) -> str:
@@ -76,38 +86,82 @@ def dialogue_stem(file: Path) -> str:
     return re.sub(r"[-_. ][^-_. ]+$", "", file.stem)
 
 
-def _recording(transcript: Path, one_side: bool) -> Path:
-    """The audio beside a transcript; failing that, the name that it should have."""
-    find_audio = AudioFinder(transcript.parent)
-    stems = [transcript.stem, dialogue_stem(transcript)][: 1 + one_side]
-    candidates = (Path(find_audio(stem + suffix)) for stem in stems for suffix in AUDIO_SUFFIXES)
-    return next(filter(Path.is_file, candidates), Path(find_audio(transcript.stem + ".wav")))
+def side_name(file: Path) -> str:
+    """ "visit3_doctor.TextGrid" -> "doctor"."""
+    return file.stem.removeprefix(dialogue_stem(file))[1:]
 
 
-def _join_words(words: Sequence[Utterance], silence: float) -> list[Utterance]:
-    joined: dict[tuple, list[Utterance]] = defaultdict(list)
-    for word in sorted(words, key=lambda word: word.start):
-        said = joined[word.audio, word.party]
-        if said and word.start - said[-1].end < silence:
-            said[-1] = replace(said[-1], end=max(word.end, said[-1].end), text=f"{said[-1].text} {word.text}")
-        else:
-            said.append(word)
-    return [utterance for said in joined.values() for utterance in said]
+def _suffix(path: Path) -> str:
+    return split_choice(path)[0].suffix.lower()
 
 
-def with_channels(dialogue: Sequence[Utterance]) -> list[Utterance]:
-    """Where a transcript names no channels, give each speaker the one that grows louder when they talk."""
-    audio = dialogue[0].audio
-    if any(u.channel is not None or u.audio != audio for u in dialogue) or not audio.is_file():
-        return list(dialogue)
-    if probe(audio).channels != 2:
-        return list(dialogue)
-    frames = (block[:, : block.shape[1] // FRAME * FRAME].reshape(2, -1, FRAME) for block in read_blocks(audio))
-    energy = np.concatenate([np.square(block).mean(2) for block in frames], axis=1)
-    totals: dict[str, np.ndarray] = defaultdict(lambda: np.full(2, 1e-9))
-    for u in dialogue:
-        totals[u.party] += energy[:, int(u.start * SAMPLE_RATE / FRAME) : int(u.end * SAMPLE_RATE / FRAME) + 1].sum(1)
-    (lower, _), (higher, on_the_left) = sorted((left / right, party) for party, (left, right) in totals.items())
-    if higher < MIN_CONTRAST * lower:  # ordinary stereo
-        return list(dialogue)
-    return [replace(u, channel=int(u.party != on_the_left)) for u in dialogue]
+def _recording(stem: str, find_audio: AudioFinder) -> Path | None:
+    names = [stem] * stem.lower().endswith(AUDIO_SUFFIXES) + [stem + suffix for suffix in AUDIO_SUFFIXES]
+    return next((Path(path) for path in map(find_audio, names) if os.path.isfile(path)), None)
+
+
+def _beside(transcript: Path, find_audio: AudioFinder, one_side: bool) -> Path | None:
+    """talk.wav, for talk.srt, talk.wav.json or talk.en.vtt; or for talk_A.srt, if that holds one speaker."""
+    stems = [transcript.stem, Path(transcript.stem).stem, *[dialogue_stem(transcript)] * one_side]
+    return next(filter(None, (_recording(stem, find_audio) for stem in stems)), None)
+
+
+def _side(transcript: Path, speaker: str, find_audio: AudioFinder) -> Path | None:
+    """talk_A.wav, for what A says in talk.srt."""
+    return next(filter(None, (_recording(f"{transcript.stem}{mark}{speaker}", find_audio) for mark in "_- .")), None)
+
+
+def _distinct(versions: Versions, found: Corpus) -> Versions:
+    """Whisper saves one transcript in several formats. Of those that agree word for word, the richest is read."""
+
+    def rank(path: Path) -> tuple[bool, int]:
+        order = TOOL_SUFFIXES.index(_suffix(path)) if _suffix(path) in TOOL_SUFFIXES else len(TOOL_SUFFIXES)
+        return not any(piece.speaker for piece in versions[path]), order
+
+    kept: dict[tuple, Path] = {}
+    for path in sorted(versions, key=rank):
+        letters = re.sub(r"\W", "", fold("".join(piece.text for piece in versions[path])))
+        first = kept.setdefault((split_choice(path)[0].stem, letters), path)
+        # Two that both name speakers may differ in those names alone, if the user has corrected one.
+        if first != path and (rank(path)[0] or _names(versions[path]) == _names(versions[first])):
+            found.note("transcripts that repeat another's words, ignored", str(path))
+        elif first != path:
+            kept[path, letters] = path
+    return {path: versions[path] for path in sorted(kept.values())}
+
+
+def _names(said: Sequence[Said]) -> set[str]:
+    return {piece.voice[0] for piece in said} - {""}
+
+
+def _inside(audio: Path, said: list[Said], path: Path, found: Corpus) -> list[Said]:
+    """Transcribers run a little past a recording's end. A transcript that goes on without it is another's."""
+    check_seconds([(piece.start, piece.end) for piece in said], path, audio)
+    if not audio.is_file():
+        return said
+    seconds = probe(audio).seconds
+    if (late := [piece for piece in said if piece.start >= seconds]) and (len(late) > 1 or late == said):
+        raise ValTimingError(f"{path}: speech starts at {late[0].start:g} s, but {audio} lasts {seconds:.2f} s")
+    if late:
+        found.note("segments past their recording's end, left out", f"{path} at {late[0].start:g} s")
+    return [replace(piece, end=min(piece.end, seconds)) for piece in said if piece.start < seconds]
+
+
+def _with_speakers(said: list[Said], turns: Sequence[Said], path: Path, found: Corpus) -> list[Said]:
+    """From `turns`; with none, the file must be one side of a dialogue, and is named for its speaker."""
+    file = split_choice(path)[0]
+    if not turns:
+        if not side_name(file):
+            raise ValTimingError(
+                f"{file}: it has one speaker, or names none, so nobody replies. A transcript needs a 'speaker' or a "
+                f"'channel' column, a tier for each speaker, or a diariser's {file.stem}.rttm beside it"
+            )
+        return [replace(piece, speaker=side_name(file)) for piece in said]
+    speaking = Turns(turns)
+    named = []
+    for piece in said:
+        if speaking.is_mixed(piece):
+            what = "segments that hold both speakers, given to one (word timestamps would divide them)"
+            found.note(what, f"{path} at {piece.start:g} s")
+        named += speaking.share_out(piece) or [piece]
+    return audible(named, file)

@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
             raise ValTimingError("--segments describes one recording, so give one FILE")
         from valtiming.formats.segments import load_segments
 
-        segments = load_segments(args.segments, args.encoding, audio=args.files[0])
+        segments = load_segments(args.segments, args.encoding, audio=args.files[0], silence=args.silence)
     detector, options = load_detector(args)
     done: list[tuple[str, list[Decision]]] = []
     for file in args.files:

@@ -12,12 +12,13 @@ from valtiming.formats.textgrid import read_textgrid
 from valtiming.formats.tiers import Tier
 
 ANNOTATION_SUFFIXES = (".textgrid", ".eaf", ".txt")
+TOOL_SUFFIXES = (".json", ".vtt", ".srt", ".rttm")  # what transcribers, meeting tools and diarisers write
 
 
 def split_choice(path: FilePath) -> tuple[Path, list[str]]:
-    """ "talk.eaf#A,B" -> the file, and the tiers chosen in it."""
+    """ "talk.eaf#A,B" -> the file, and the tiers or speakers chosen in it."""
     file, mark, names = os.fspath(path).rpartition("#")
-    if mark and file.lower().endswith(ANNOTATION_SUFFIXES) and not os.path.exists(path):
+    if mark and file.lower().endswith((*ANNOTATION_SUFFIXES, *TOOL_SUFFIXES)) and not os.path.exists(path):
         return Path(file), [name.strip() for name in names.split(",")]
     return Path(path), []
 
@@ -30,15 +31,15 @@ def is_annotation(path: FilePath, encoding: str = "utf-8") -> bool:
     return file.suffix.lower() in ANNOTATION_SUFFIXES
 
 
-def read_tiers(path: FilePath, encoding: str = "utf-8") -> list[Tier]:
-    """The tiers that hold intervals. `path` may choose some by name: "talk.eaf#A,B"."""
+def read_tiers(path: FilePath, encoding: str = "utf-8", recording: Path | None = None) -> list[Tier]:
+    """The tiers that hold intervals, timed from the start of `recording`. "talk.eaf#A,B" chooses some by name."""
     file, chosen = split_choice(path)
     if not file.is_file():
         raise ValTimingError(f"{file}: no such file")
     if file.suffix.lower() == ".txt":
         tiers = read_audacity(file, encoding)
     else:
-        tiers = read_elan(file) if file.suffix.lower() == ".eaf" else read_textgrid(file)
+        tiers = read_elan(file, recording) if file.suffix.lower() == ".eaf" else read_textgrid(file, encoding)
     names = [tier.name for tier in tiers]
     if unknown := [name for name in chosen if name not in names]:
         raise ValTimingError(f"{file}: no interval tier is called {unknown[0]!r}; it has {', '.join(names) or 'none'}")

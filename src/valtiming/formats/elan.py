@@ -4,35 +4,66 @@ import mimetypes
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import Any
+from urllib.parse import unquote
 
 from valtiming.errors import ValTimingError
 from valtiming.formats.tiers import Tier, checked_interval
+from valtiming.formats.values import fold
 
 
-def read_elan(path: Path) -> list[Tier]:
+def read_elan(path: Path, recording: Path | None = None) -> list[Tier]:
     from pympi.Elan import Eaf
 
     try:
         document = Eaf(str(path), suppress_version_warning=True)
-        entries = {name: document.get_annotation_data_for_tier(name) for name in document.get_tier_names()}
-        # ELAN counts from the media's origin, where one is set, and we count from the start of the recording.
-        origin = int(next((media.get("TIME_ORIGIN", 0) for media in document.media_descriptors), 0))
+        entries = _annotations(document)
+        origin = _origin(document.media_descriptors, recording or path)
     except Exception as error:  # pympi raises a bare Exception
         raise ValTimingError(f"{path}: not an ELAN file, or damaged ({error})") from error
+    settings = {name: document.get_parameters_for_tier(name) for name in entries}
     tiers = []
     for name, annotations in entries.items():
-        settings = document.get_parameters_for_tier(name)
+        parent = settings[name].get("PARENT_REF") or None
         if any(None in annotation[:2] for annotation in annotations):
-            if settings.get("PARENT_REF"):
+            if parent:
                 continue  # a subdivision with no times of its own
             raise ValTimingError(f"{path}: the tier {name!r} has annotations that are not aligned to times")
         intervals = [
             checked_interval(path, name, (start + origin) / 1000, (end + origin) / 1000, text)
-            for start, end, text, *_ in sorted(annotations)
+            for start, end, text in sorted(annotations, key=lambda annotation: annotation[:2])
         ]
-        tiers.append(Tier(name, intervals, settings.get("PARTICIPANT") or None, bool(settings.get("PARENT_REF"))))
+        participant = settings[name].get("PARTICIPANT") or settings.get(parent or "", {}).get("PARTICIPANT")
+        tiers.append(Tier(name, intervals, participant or None, parent))
     return tiers
+
+
+def _annotations(document: Any) -> dict[str, list[tuple[int, int, str]]]:
+    """Each tier's (start, end, text). pympi itself cannot follow a reference to a subdivided tier."""
+    aligned = {key: entry for tier in document.tiers.values() for key, entry in tier[0].items()}
+    referring = {key: entry for tier in document.tiers.values() for key, entry in tier[1].items()}
+
+    def span(key: str) -> tuple[int, int]:
+        for _ in document.tiers:
+            key = referring[key][0] if key in referring else key
+        return document.timeslots[aligned[key][0]], document.timeslots[aligned[key][1]]
+
+    return {
+        name: [(*span(key), aligned[key][2] if key in aligned else referring[key][1]) for key in (*tier[0], *tier[1])]
+        for name, tier in document.tiers.items()
+    }
+
+
+def _origin(media: Sequence[dict[str, str]], recording: Path) -> int:
+    """ELAN counts from an origin in each linked file. Ours is that of the recording, or of the likeliest to be it."""
+
+    def fit(medium: dict[str, str]) -> tuple[bool, ...]:
+        linked = PureWindowsPath(fold(unquote(medium.get("MEDIA_URL", ""))))
+        sound = medium.get("MIME_TYPE", "").startswith("audio") or linked.suffix == ".wav"
+        return linked.name == fold(recording.name), linked.stem == fold(recording.stem), sound
+
+    return int(max(media, key=fit, default={}).get("TIME_ORIGIN", 0))
 
 
 def elan_text(tiers: Sequence[Tier], recording: str, folder: Path | None = None) -> str:

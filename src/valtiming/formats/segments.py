@@ -1,59 +1,110 @@
 """A user's own utterance boundaries, for `valtiming detect --segments`."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
+from valtiming.audio.decoding import AUDIO_SUFFIXES
 from valtiming.audio.segments import Segment
+from valtiming.audio.vad import DEFAULT_SILENCE
 from valtiming.errors import ValTimingError
 from valtiming.formats.annotations import is_annotation, read_tiers, split_choice
-from valtiming.formats.tables import FilePath, read_table
+from valtiming.formats.tables import FilePath, column_key, read_table
+from valtiming.formats.transcripts.reading import is_tool_output, read_said
+from valtiming.formats.transcripts.said import Said, check_seconds
+from valtiming.formats.transcripts.tiers import said_in, speech_tiers
 from valtiming.formats.values import fold, parse_channel, parse_span
 
 
-def load_segments(path: FilePath, encoding: str = "utf-8", *, audio: FilePath | None = None) -> list[Segment]:
-    """Read a table, TextGrid, ELAN or Audacity file, in time order.
+def load_segments(
+    path: FilePath, encoding: str = "utf-8", *, audio: FilePath | None = None, silence: float = DEFAULT_SILENCE
+) -> list[Segment]:
+    """Read a table, a transcript, RTTM, or a TextGrid, ELAN or Audacity file, in time order.
 
-    "talk.eaf#A,B" chooses tiers. `audio` chooses one recording's rows from a table that covers several.
+    "talk.eaf#A,B" chooses tiers or speakers. `audio` chooses one recording's rows from a file that names recordings.
+    An aligner's words are joined into utterances, which pauses of `silence` seconds part.
     """
-    found = _from_tiers(path, encoding) if is_annotation(path, encoding) else _from_table(path, encoding, audio)
-    return [Segment(*segment) for segment in sorted(set(found), key=lambda s: (s[1], s[2], s[0] or 0))]
+    file, recording = split_choice(path)[0], Path(audio) if audio else None
+    if is_annotation(path, encoding):
+        said = _from_tiers(path, encoding, recording, silence)
+    elif is_tool_output(path, encoding):
+        said = read_said(path, encoding)
+    else:
+        said = _from_table(path, encoding)
+    said = _of_recording(said, file, recording)
+    check_seconds([(piece.start, piece.end) for piece in said], file, recording)
+    found = {(piece.channel, piece.start, piece.end) for piece in said}
+    return [Segment(*segment) for segment in sorted(found, key=lambda s: (s[1], s[2], s[0] or 0))]
 
 
-def _from_tiers(path: FilePath, encoding: str) -> list[tuple[int | None, float, float]]:
+def _from_tiers(path: FilePath, encoding: str, audio: Path | None, silence: float) -> list[Said]:
     file, chosen = split_choice(path)
-    tiers = [tier for tier in read_tiers(path, encoding) if not tier.dependent]
-    if not chosen and len(tiers) > 1 and any(tier.channel is None for tier in tiers):
+    tiers = speech_tiers(read_tiers(path, encoding, audio))
+    a_speaker_each = len({tier.participant for tier in tiers} - {None}) == len(tiers)
+    if not chosen and len(tiers) > 1 and not a_speaker_each and any(tier.channel is None for tier in tiers):
         names = [tier.name for tier in tiers]
         raise ValTimingError(
             f"{file}: which of the tiers {', '.join(names)} hold the utterances? Choose by name, "
             f"as in '{file}#{names[0]}' or '{file}#{names[0]},{names[1]}'"
         )
-    return [(tier.channel, interval.start, interval.end) for tier in tiers for interval in tier.intervals]
+    return [piece for tier in tiers for piece in said_in(tier, silence)]
 
 
-def _from_table(path: FilePath, encoding: str, audio: FilePath | None) -> list[tuple[int | None, float, float]]:
+def _from_table(path: FilePath, encoding: str) -> list[Said]:
     table = read_table(path, encoding)
     start, end = table.need("start"), table.need("end")
     channel, file = table.find("channel") or "", table.find("file_name") or ""
-    names = {row.get(file, "") for row in table.rows}
-    if len(names) > 1:
-        wanted = _parts(Path(audio).absolute()) if audio else ()
-        matches = {name for name in names if name and wanted[-len(_parts(name)) :] == _parts(name)}
-        matches = matches or {name for name in names if name and wanted[-1:] == _parts(name)[-1:]}
-        if len(matches) != 1:
-            cause = f"{len(matches)} of them match {audio}" if audio else "keep the rows of one"
-            raise ValTimingError(f"{path}: the table covers {len(names)} recordings; {cause}")
-        names = matches
-    segments = []
+    named = any(row.get(file) for row in table.rows)
+    said = []
     for source, row in table:
-        if row.get(file, "") in names:
-            try:
-                if not (span := parse_span(row[start], row[end])):
-                    raise ValTimingError("the start and the end are empty")
-                segments.append((parse_channel(row.get(channel, "")), *span))
-            except ValTimingError as error:
-                raise ValTimingError(f"{source}: {error}") from error
-    return segments
+        try:
+            if not (span := parse_span(row[start], row[end])):
+                raise ValTimingError("the start and the end are empty")
+            if named and not row[file]:
+                raise ValTimingError("the file name is empty, where other rows have one")
+            said.append(Said(*span, "", None, parse_channel(row.get(channel, "")), row.get(file) or None))
+        except ValTimingError as error:
+            raise ValTimingError(f"{source}: {error}") from error
+    return said
+
+
+def _of_recording(said: Sequence[Said], file: Path, audio: Path | None) -> list[Said]:
+    names = sorted({piece.recording for piece in said if piece.recording})
+    if not names or (len(names) == 1 and not audio):
+        return list(said)
+    matches = _matching(names, file, audio) if audio else []
+    if len(matches) == 1:
+        return [piece for piece in said if piece.recording == matches[0]]
+    if len(names) > 1:
+        cause = f"{len(matches)} of them match {audio}" if audio else "keep the rows of one"
+        raise ValTimingError(f"{file}: it covers {len(names)} recordings; {cause}")
+    raise ValTimingError(
+        f"{file}: its segments are those of {names[0]}, not of {audio}; correct the name if it changed"
+    )
+
+
+def _matching(names: Sequence[str], file: Path, audio: Path) -> list[str]:
+    """The names that fit best: by the file that they lead to, their path, their last part, and last their stem."""
+    leads = {name: file.parent / name.replace("\\", "/") for name in names}
+    here = {name for name in names if os.path.isfile(leads[name])}
+    if same := [name for name in here if audio.is_file() and leads[name].samefile(audio)]:
+        return same
+    wanted = _parts(audio.absolute())
+    if whole := [name for name in names if wanted[-len(_parts(name)) :] == _parts(name)]:
+        return whole
+    # A name that leads to a recording in another folder means that one, as in day1/audio.wav and day2/audio.wav.
+    names = [name for name in names if name not in here or leads[name].parent.resolve() == audio.parent.resolve()]
+    by_name = [name for name in names if wanted[-1:] == _parts(name)[-1:]]
+    by_stem = [name for name in names if _stem(name) == _stem(audio.name)]
+    # A diariser that was handed a converted copy names that. Its output is then known by its own name.
+    renamed = file.suffix.lower() == ".rttm" and len(leads) == 1 and _stem(file.stem) == _stem(audio.name)
+    return by_name or by_stem or names * renamed
 
 
 def _parts(path: FilePath) -> tuple[str, ...]:
     return tuple(map(fold, PureWindowsPath(path).parts))
+
+
+def _stem(name: str) -> str:
+    path = PureWindowsPath(name)
+    return column_key(path.stem if path.suffix.lower() in AUDIO_SUFFIXES else path.name)

@@ -1,5 +1,6 @@
 """The one shape of every annotation format: named tiers of intervals."""
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +27,7 @@ class Tier:
     name: str
     intervals: list[Interval]
     participant: str | None = None
-    dependent: bool = False  # in ELAN, it subdivides or comments on another tier
+    parent: str | None = None  # in ELAN, the tier that this one subdivides or comments on
 
     @property
     def channel(self) -> int | None:
@@ -42,6 +43,6 @@ class Tier:
 
 def checked_interval(path: Path, tier: str, start: float, end: float, text: str) -> Interval:
     source = f"{path}:{tier} at {start:.3f} s"
-    if not 0 <= start < end:
+    if not 0 <= start < end < math.inf:
         raise ValTimingError(f"{source}: an interval must start at 0 or later and end after its start")
     return Interval(abs(start), end, text.strip(), source)  # some files start at -0

@@ -34,20 +34,21 @@ def parse_time(text: str) -> float | None:
     folded = fold(text)
     if folded in _NOTHING:
         return None
-    if number := _SECONDS.fullmatch(folded):
+    if len(folded) < 40 and (number := _SECONDS.fullmatch(folded)):
         return float(number[1].replace(",", "."))
-    if clock := _CLOCK.fullmatch(folded):
+    if len(folded) < 40 and (clock := _CLOCK.fullmatch(folded)):
         return round(3600 * float(clock[1] or 0) + 60 * float(clock[2]) + float(clock[3].replace(",", ".")), 6)
     raise ValTimingError(f"{text!r} is not a time; write seconds from 0, such as 1234.5, or hh:mm:ss.mmm")
 
 
-def parse_span(start_text: str, end_text: str) -> tuple[float, float] | None:
+def parse_span(start_text: str, end_text: str, *, empty: bool = False) -> tuple[float, float] | None:
+    """With `empty`, a span may have no length."""
     start, end = parse_time(start_text), parse_time(end_text)
     if start is None and end is None:
         return None
     if start is None or end is None:
         raise ValTimingError(f"the {'start' if start is None else 'end'} is empty; give both start and end")
-    if end <= start:
+    if end < start or (end == start and not empty):
         raise ValTimingError(f"the end ({end_text}) is not after the start ({start_text})")
     return start, end
 

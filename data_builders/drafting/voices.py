@@ -1,0 +1,123 @@
+"""Who speaks when, heard from channels or from a file for each speaker, and whose words that makes a transcript's."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, groupby, zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from valtiming.audio.channels import route
+from valtiming.audio.decoding import probe, read_blocks
+from valtiming.audio.samples import SAMPLE_RATE, Samples
+from valtiming.audio.utterances import Cutter, find_utterances
+from valtiming.data_builders.drafting.replies import Utterance
+from valtiming.formats.transcripts.said import Said, part_of
+
+FRAME = SAMPLE_RATE // 10  # samples over which a channel's loudness is measured
+MIN_CONTRAST = 4.0  # the balance between channels must shift by this factor (6 dB) from one speaker to the other
+REACH = 1.0  # seconds from a turn within which words that miss every turn still belong to it
+
+
+def channel_turns(audio: Path, silence: float) -> list[Said]:
+    """The utterances of a recording that has a speaker on each of two channels; of any other, none."""
+    segments = find_utterances(audio, "auto", silence) if probe(audio).channels > 1 else []
+    if len({segment.channel for segment in segments}) != 2:
+        return []
+    return [Said(segment.start or 0.0, segment.end or 0.0, "", channel=segment.channel) for segment in segments]
+
+
+def side_turns(sides: Sequence[Path], silence: float) -> list[list[Said]]:
+    """Each side's utterances. They are heard together, as channels, so that one voice is not found in both."""
+
+    def blocks() -> Iterator[Samples]:
+        for parts in zip_longest(*map(read_blocks, sides), fillvalue=np.empty((1, 0), np.float32)):
+            length = max(part.shape[1] for part in parts)
+            yield np.stack([np.pad(part.mean(axis=0), (0, length - part.shape[1])) for part in parts])
+
+    turns: list[list[Said]] = [[] for _ in sides]
+    for side, (start, end) in Cutter(route(blocks(), "separate"), silence).cut(blocks()):
+        turns[side].append(Said(start / SAMPLE_RATE, end / SAMPLE_RATE, ""))
+    return turns
+
+
+def take_turns(dialogue: Sequence[Utterance]) -> bool:
+    """Two sides of one dialogue mostly wait for each other. Two whole recordings, side by side, do not."""
+    shared = min(max(u.end for u in dialogue if u.audio == audio) for audio in {u.audio for u in dialogue})
+    events = sorted((min(at, shared), step, u.audio) for u in dialogue for at, step in ((u.start, 1), (u.end, -1)))
+    speaking: dict[Path, int] = defaultdict(int)
+    seconds, before = [0.0, 0.0, 0.0], 0.0  # with nobody, one side and both speaking
+    for at, step, audio in events:
+        seconds[min(sum(count > 0 for count in speaking.values()), 2)] += at - before
+        speaking[audio] += step
+        before = at
+    return seconds[2] <= seconds[1]
+
+
+class Turns:
+    """Gives words to whoever was speaking at the time."""
+
+    def __init__(self, turns: Sequence[Said]) -> None:
+        self._turns = sorted(turns, key=lambda turn: turn.start)
+        self._reached = list(accumulate((turn.end for turn in self._turns), max))
+
+    def share_out(self, said: Said) -> list[Said]:
+        """Word by word where the words have times. Otherwise the whole goes to one speaker, and ends when they do."""
+        if said.words:
+            words = [found for word in said.words if (found := self._named(word))]
+            runs = [list(run) for _, run in groupby(words, lambda word: word.voice)]
+            return [replace(part_of(said, run), channel=run[0].channel) for run in runs]
+        if not (named := self._named(said)):
+            return []
+        own = [turn for turn in self._near(said, 0) if turn.voice == named.voice] or [said]
+        return [replace(named, start=max(said.start, own[0].start), end=min(said.end, max(turn.end for turn in own)))]
+
+    def is_mixed(self, said: Said) -> bool:
+        """Whether a second speaker holds a quarter of a segment that cannot be divided."""
+        *_, second, first = [0.0, 0.0, *sorted(self._shares(said).values())]
+        return not said.words and second > first / 3
+
+    def _named(self, said: Said) -> Said | None:
+        near = self._near(said, REACH)
+        shares = self._shares(said)
+        if not near:
+            return None
+        # Where both speak throughout a word, it is likelier the longer turn's.
+        turn = max(near, key=lambda t: (round(shares.get(t.voice, 0), 3), min(_overlap(t, said), 0), t.end - t.start))
+        return replace(said, speaker=turn.speaker, channel=turn.channel)
+
+    def _shares(self, said: Said) -> dict[tuple, float]:
+        shares: dict[tuple, float] = defaultdict(float)
+        for turn in self._near(said, 0):
+            shares[turn.voice] += _overlap(turn, said)
+        return shares
+
+    def _near(self, said: Said, reach: float) -> list[Said]:
+        first = bisect_right(self._reached, said.start - reach)
+        last = bisect_left(self._turns, said.end + reach, key=lambda turn: turn.start)
+        return [turn for turn in self._turns[first:last] if _overlap(turn, said) > -reach]
+
+
+def _overlap(one: Said, other: Said) -> float:
+    """Negative for a gap."""
+    return min(one.end, other.end) - max(one.start, other.start)
+
+
+def with_channels(dialogue: Sequence[Utterance]) -> list[Utterance]:
+    """Where a transcript names no channels, give each speaker the one that grows louder when they talk."""
+    audio = dialogue[0].audio
+    if any(u.channel is not None or u.audio != audio for u in dialogue) or not audio.is_file():
+        return list(dialogue)
+    if probe(audio).channels != 2:
+        return list(dialogue)
+    frames = (block[:, : block.shape[1] // FRAME * FRAME].reshape(2, -1, FRAME) for block in read_blocks(audio))
+    energy = np.concatenate([np.square(block).mean(2) for block in frames], axis=1)
+    totals: dict[str, np.ndarray] = defaultdict(lambda: np.full(2, 1e-9))
+    for u in dialogue:
+        totals[u.party] += energy[:, int(u.start * SAMPLE_RATE / FRAME) : int(u.end * SAMPLE_RATE / FRAME) + 1].sum(1)
+    (lower, _), (higher, on_the_left) = sorted((left / right, party) for party, (left, right) in totals.items())
+    if higher < MIN_CONTRAST * lower:  # ordinary stereo
+        return list(dialogue)
+    return [replace(u, channel=int(u.party != on_the_left)) for u in dialogue]

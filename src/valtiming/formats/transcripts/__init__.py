@@ -1,0 +1,1 @@
+"""Who says what and when, from subtitles, Whisper, diarisers, annotation tiers and tables."""

@@ -1,0 +1,97 @@
+"""The one shape of every transcript."""
+
+import logging
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from valtiming.audio.decoding import probe
+from valtiming.errors import ValTimingError
+from valtiming.formats.values import fold
+
+PAUSE_MARKS = frozenset(["sp", "sil", "pau", "silb", "sile", "<sil>", "[sil]", "<eps>", "<p>", "<p:>", "#"])
+SHORTEST = 0.03  # seconds: a diariser's slivers are shorter, and hold nothing that a model can hear
+
+_SENTENCE_END = re.compile(r"[.?!。？！…][\"'”’」』)）]*$")
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Said:
+    start: float
+    end: float
+    text: str
+    speaker: str | None = None
+    channel: int | None = None
+    recording: str | None = None  # as the file names it
+    pair: str | None = None
+    words: tuple["Said", ...] = ()  # where each has times of its own
+
+    @property
+    def voice(self) -> tuple[str, int | None]:
+        return fold(self.speaker or ""), self.channel
+
+
+def joined(said: Iterable[Said], gap: float, *, sentences: bool = False) -> list[Said]:
+    """Join what one voice says with pauses under `gap` seconds; with `sentences`, only inside a sentence."""
+    runs: dict[tuple, list[list[Said]]] = defaultdict(list)
+    reached: dict[tuple, float] = {}
+    for piece in sorted(said, key=lambda piece: piece.start):
+        key = piece.recording, piece.voice
+        if runs[key] and piece.start - reached[key] < gap and not (sentences and _ends_sentence(runs[key][-1][-1])):
+            runs[key][-1].append(piece)
+        else:
+            runs[key].append([piece])
+        reached[key] = max(piece.end, reached.get(key, 0))
+    return sorted((_as_one(run) for voice in runs.values() for run in voice), key=lambda piece: piece.start)
+
+
+def from_words(words: Iterable[Said], silence: float) -> list[Said]:
+    """Utterances, which pauses of `silence` seconds part. Each keeps its words, in case they change speaker."""
+    return joined((replace(word, words=(word,)) for word in words if word.end > word.start), silence)
+
+
+def part_of(whole: Said, words: Sequence[Said]) -> Said:
+    """A run of an utterance's words, as an utterance of the speaker of the first."""
+    text = (" " if " " in whole.text else "").join(word.text for word in words)
+    end = max(word.end for word in words)
+    return replace(whole, start=words[0].start, end=end, text=text, speaker=words[0].speaker, words=tuple(words))
+
+
+def audible(said: Sequence[Said], path: Path) -> list[Said]:
+    """Leave out what has no length, with a notice unless it holds nothing else either."""
+    if lost := [
+        piece for piece in said if piece.end - piece.start < SHORTEST and (piece.text or piece.end > piece.start)
+    ]:
+        logger.warning("%s: segments too short to hear, left out: %d (first at %g s)", path, len(lost), lost[0].start)
+    return [piece for piece in said if piece.end - piece.start >= SHORTEST]
+
+
+def check_seconds(spans: Sequence[tuple[float, float]], path: Path, recording: Path | None) -> None:
+    """Refuse times that are milliseconds: utterances of minutes each, which the recording has no room for."""
+    if not spans or statistics.median(end - start for start, end in spans) < 60:
+        return
+    last = max(end for _, end in spans)
+    if recording and recording.is_file():
+        seconds = probe(recording).seconds
+        wrong = last / 1000 <= seconds + 1 < last
+    else:
+        wrong = all(time.is_integer() for span in spans for time in span)
+    if wrong:
+        raise ValTimingError(
+            f"{path}: the times seem to be milliseconds (the last is {last:,.0f}); give them in seconds"
+        )
+
+
+def _ends_sentence(said: Said) -> bool:
+    return bool(_SENTENCE_END.search(said.text[-8:]))
+
+
+def _as_one(run: Sequence[Said]) -> Said:
+    words = tuple(word for piece in run for word in piece.words) if all(piece.words for piece in run) else ()
+    text = " ".join(piece.text for piece in run if piece.text)
+    return replace(run[0], end=max(piece.end for piece in run), text=text, words=words)

@@ -1,0 +1,112 @@
+"""SRT and WebVTT, with speakers as meeting tools and WhisperX mark them."""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from valtiming.errors import ValTimingError
+from valtiming.formats.tables import read_text
+from valtiming.formats.transcripts.said import Said
+
+_TIMING = re.compile(r"(?m)^[ \t]*[-\d:.,]+[ \t]*[-–—]+ ?>|^[^\n>]{0,30}--> *\d")
+_VOICE = re.compile(r"<v(?:\.[^\s<>]+)?\s+([^<>]+)>")
+_MARKUP = re.compile(r"</?[a-zA-Z\d][^<>]*>|\{\\[^{}]*\}")
+_OPENING = r"(?:>>|-)?\s*"
+_NAME_FORMS = (
+    re.compile(_OPENING + r"\[?([^\[\]:：?!？！、。]{1,60}?)\]? ?(?::(?!\d|//)|：)\s*"),  # Aiko: and [Aiko]:
+    re.compile(_OPENING + r"[\[(（【]([^\[\]()（）【】]{1,60})[\])）】]\s*(?=\S)"),  # [Aiko] and (Aiko)
+)
+_SOUND = re.compile(r"[\[(（][^\[\]()（）]*[\])）]|[♪\s]*")  # a cue that holds no speech
+
+
+class _Cue(NamedTuple):
+    start: float
+    end: float
+    text: str
+
+
+def read_subtitles(path: Path, encoding: str) -> list[Said]:
+    """A cue with no name, among cues that have one, goes on with the speaker before it."""
+    cues = _cues(path, read_text(path, encoding))
+    cues = [cue for cue in cues if _VOICE.search(cue.text) or not _SOUND.fullmatch(_plain(cue.text))] or cues
+    voiced = any(_VOICE.search(cue.text) for cue in cues)
+    form, names = (None, set()) if voiced else _naming([_plain(cue.text) for cue in cues])
+    said: list[Said] = []
+    for cue in cues:
+        speakers = [html.unescape(name).strip() for name in _VOICE.findall(cue.text)]
+        text = _plain(cue.text)
+        if form:
+            marks = [found for at in re.finditer(r"(?m)^", text) if (found := form.match(text, at.start()))]
+            marks = [found for found in marks if found[1].strip() in names]
+            speakers = [found[1].strip() for found in marks]
+            for found in reversed(marks):
+                text = text[: found.start()] + text[found.end() :]
+        if len(set(speakers)) > 1:
+            raise ValTimingError(
+                f"{path}: {' and '.join(dict.fromkeys(speakers))} share the cue at {cue.start:g} s, so nothing tells "
+                "where the first stops; give each a cue"
+            )
+        speaker = speakers[0] if speakers else said[-1].speaker if said else None
+        said.append(Said(cue.start, cue.end, " ".join(text.split()), speaker))
+    return said
+
+
+def _cues(path: Path, text: str) -> list[_Cue]:
+    text = re.sub(r"[ \t]+$", "", re.sub(r"\r+\n?", "\n", text), flags=re.MULTILINE).lstrip()
+    try:
+        cues = _webvtt(text) if text.startswith("WEBVTT") else _subrip(text)
+    except Exception as error:  # neither library's errors share a base class
+        raise ValTimingError(f"{path}: not subtitles, or damaged ({error})") from error
+    # Both libraries pass over a cue that they cannot read.
+    expected = len(_TIMING.findall(text))
+    if len(cues) != expected or (not cues and text and not text.startswith("WEBVTT")):
+        example = "00:00:01.000 --> 00:00:02.500" if text.startswith("WEBVTT") else "00:00:01,000 --> 00:00:02,500"
+        raise ValTimingError(
+            f"{path}: {len(cues)} cues were read, where {expected} lines seem to give times. Each cue needs a line "
+            f"such as {example}, and a WebVTT file starts with WEBVTT"
+        )
+    for cue in cues:
+        if cue.end < cue.start:
+            raise ValTimingError(f"{path}: the cue at {cue.start:g} s ends before it starts")
+    return cues
+
+
+def _webvtt(text: str) -> list[_Cue]:
+    import webvtt
+
+    return [
+        _Cue(cue.start_time.in_milliseconds() / 1000, cue.end_time.in_milliseconds() / 1000, cue.raw_text)
+        # Editors leave empty lines after the times, which would part a cue from its words.
+        for cue in webvtt.from_string(re.sub(r"(-->.*\n)\n+(?!NOTE|(?:.+\n)?.*-->)", r"\1", text)).captions
+    ]
+
+
+def _subrip(text: str) -> list[_Cue]:
+    import pysubs2
+
+    cues = pysubs2.SSAFile.from_string(text, format_="srt", keep_html_tags=True)
+    return [_Cue(cue.start / 1000, cue.end / 1000, cue.text.replace(r"\N", "\n")) for cue in cues]
+
+
+def _plain(text: str) -> str:
+    return html.unescape(_MARKUP.sub("", text)).strip()
+
+
+def _naming(texts: Sequence[str]) -> tuple[re.Pattern[str] | None, set[str]]:
+    """How this file marks its speakers, and their names. "The thing is: ..." and "[laughs] ..." name nobody."""
+    for form in _NAME_FORMS:
+        found = [match[1].strip() if (match := form.match(text)) else "" for text in texts]
+        counts = Counter(filter(None, found))
+        if not all(found):
+            counts = Counter({name: n for name, n in counts.items() if _like_a_name(name)})
+        if counts and (2 * counts.total() >= len(texts) or (found[0] in counts and counts.total() > 1)):
+            return form, set(counts)
+    return None, set()
+
+
+def _like_a_name(name: str) -> bool:
+    words = name.split()
+    return bool(re.search(r"\d", name)) or not (words[0].islower() or words[-1].islower())

@@ -1,0 +1,83 @@
+"""The JSON of Whisper and WhisperX, and of whisper.cpp and the transformers pipeline."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby, pairwise
+from pathlib import Path
+from typing import Any
+
+from valtiming.errors import ValTimingError
+from valtiming.formats.tables import as_text, parse_json, read_text
+from valtiming.formats.transcripts.said import Said, part_of
+from valtiming.formats.values import fold, parse_span
+
+_LISTS = ("segments", "transcription", "chunks")
+_OPENS_LIST = re.compile(rf'"(?:{"|".join(_LISTS)}|words)"\s*:\s*\[')
+
+
+def is_whisper(path: Path, encoding: str) -> bool:
+    """Other JSON may be a table."""
+    return path.suffix.lower() == ".json" and bool(_OPENS_LIST.search(read_text(path, encoding)))
+
+
+def read_whisper(path: Path, encoding: str) -> list[Said]:
+    segments = parse_json(read_text(path, encoding), path)
+    if isinstance(segments, dict):
+        segments = next((segments[key] for key in _LISTS if isinstance(segments.get(key), list)), None)
+    if not isinstance(segments, list):
+        raise ValTimingError(f"{path}: expected Whisper's list of 'segments'")
+    said = []
+    for number, segment in enumerate(segments, 1):
+        try:
+            if not (found := _said(segment, "text")):
+                raise ValTimingError("it has no start and end")
+        except ValTimingError as error:
+            raise ValTimingError(f"{path}: segment {number}: {error}") from error
+        said.append(replace(found, words=_words(segment.get("words"), found)))
+    speakers = {piece.speaker for piece in said}
+    return [part for piece in said for part in _by_speaker(piece, speakers)]
+
+
+def _said(item: Any, text: str) -> Said | None:
+    if not isinstance(item, dict) or not isinstance(item.get(text), str):
+        raise ValTimingError(f"expected an object with 'start', 'end' and '{text}'")
+    match item:
+        case {"offsets": {"from": int(start), "to": int(end)}}:
+            span = parse_span(f"{start}e-3", f"{end}e-3", empty=True)
+        case {"timestamp": [start, end]}:
+            span = parse_span(as_text(start), as_text(end), empty=True)
+        case _:
+            span = parse_span(as_text(item.get("start")), as_text(item.get("end")), empty=True)
+    return Said(*span, item[text].strip(), as_text(item.get("speaker")) or None) if span else None
+
+
+def _words(items: Any, segment: Said) -> tuple[Said, ...]:
+    """None, unless they are sound and spell the segment's text, which the user may have corrected."""
+    words: list[Said] = []
+    with suppress(ValTimingError):
+        for item in items if isinstance(items, list) else ():
+            before = words[-1] if words else replace(segment, end=segment.start)
+            # WhisperX cannot align numerals, and gives them neither times nor a speaker.
+            word = _said(item, "word") or Said(before.end, before.end, item["word"].strip())
+            words.append(replace(word, speaker=word.speaker or before.speaker))
+        ordered = all(word.start <= following.start for word, following in pairwise(words))
+        if ordered and _letters(words) == _letters([segment]):
+            return tuple(words)
+    return ()
+
+
+def _letters(said: Sequence[Said]) -> str:
+    return fold("".join(piece.text for piece in said)).replace(" ", "")
+
+
+def _by_speaker(segment: Said, speakers: set[str | None]) -> list[Said]:
+    """A segment can run on into the reply. One word alone under another name is the diariser's noise."""
+    words: list[Said] = []
+    for speaker, group in groupby(segment.words, lambda word: word.speaker):
+        run = list(group)
+        believed = len(run) > 1 and speaker in speakers
+        words += run if believed else (replace(word, speaker=segment.speaker) for word in run)
+    runs = [list(run) for _, run in groupby(words, lambda word: word.speaker)]
+    return [part_of(segment, run) for run in runs] if len(runs) > 1 else [segment]

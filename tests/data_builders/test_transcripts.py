@@ -1,0 +1,231 @@
+"""Transcripts as each tool saves them, through `valtiming data label` and `--segments`."""
+
+import json
+import re
+import unicodedata
+
+import numpy as np
+import pytest
+
+import speech
+from mini_corpora import write_audio, write_csv
+from saved_talks import NAMES, TALK, eaf, rttm, segments, srt, table, textgrid, tier, vtt, whisper
+from valtiming.cli import main
+from valtiming.data_builders.drafting.whisper import Transcriber
+from valtiming.formats.segments import load_segments
+from valtiming.formats.tables import read_table
+
+AIKO, BEN = map(tier, NAMES)
+ALIGNED = {f"{name} - {kind}": tier(name, True) for name in NAMES for kind in ("words", "phones")}
+SAVED = {
+    "WhisperX.json": whisper(),
+    "a segment of no length.json": json.dumps([*segments(), {"start": 9, "end": 9, "text": "", "speaker": "Ben"}]),
+    "whisper-cpp.json": json.dumps(
+        {
+            "transcription": [
+                {"offsets": {"from": round(1000 * start), "to": round(1000 * end)}, "text": text, "speaker": name}
+                for name, start, end, text in TALK
+            ]
+        }
+    ),
+    "WhisperX.srt": srt(),
+    "Windows.srt": "\ufeff" + srt("<i>{0}: {1}</i>").replace("\n", "\r\n"),
+    "Meet.srt": srt("({0})\n{1}"),
+    "Japanese colon.srt": srt("{0}：{1}") + "5\n00:00:09,200 --> 00:00:09,900\n[door closes]\n",
+    "Teams.vtt": vtt(),
+    "Zoom.vtt": vtt("{0}: {1}"),
+    "a quotation mark.tsv": table("\t").replace("my dog", '"my dog"'),
+    "aligner.TextGrid": textgrid(ALIGNED),
+    "pauses.TextGrid": textgrid({f"{name} - words": tier(name, True, "sp") for name in NAMES}),
+    "exponent.TextGrid": textgrid({"Aiko": [(0, "6.25e-05", ""), ("6.25e-05", 0.5, ""), *AIKO[1:]], "Ben": BEN}),
+    "video origin.eaf": eaf([("cam.mp4", "video/mp4", 6000), ("talk.wav", "audio/x-wav", 0)]),
+    "child tiers.eaf": eaf(children=["ft", "tx"]),
+}
+DIVIDED = [("Aiko", 0.5, 1.2000001, "my dog"), ("Aiko", 1.2, 2.0, "died"), *TALK[1:]]
+FIRST, SECOND, *OTHERS = segments()
+RUN_ON = {"end": 4.6, "text": FIRST["text"] + SECOND["text"], "words": FIRST["words"] + SECOND["words"]}
+PIECES = {
+    "rounding.TextGrid": textgrid({"Aiko": [*(row[1:] for row in DIVIDED[:2]), *AIKO[2:]], "Ben": BEN}),
+    "a cue that goes on.srt": srt("{0}: {1}", DIVIDED).replace("Aiko: died", "died"),
+    "a segment that runs into the reply.json": json.dumps([FIRST | RUN_ON, *OTHERS]),
+}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    (tmp_path / "in").mkdir()
+    monkeypatch.chdir(tmp_path / "in")
+    return tmp_path / "in"
+
+
+@pytest.fixture
+def put(folder):
+    """Saves files by name, with a mono recording unless another is there."""
+
+    def put(files):
+        for name, text in files.items():
+            (folder / name).write_bytes(text.encode())
+        if not list(folder.glob("*.wav")):
+            write_audio(folder / "talk.wav", 10)
+
+    return put
+
+
+@pytest.fixture
+def whisper_hears(monkeypatch):
+    """Whisper is replaced by one that writes down the lines of TALK, in the order given."""
+
+    def hears(*lines):
+        texts = iter(TALK[line][3] for line in lines)
+        monkeypatch.setattr(Transcriber, "_detect_language", lambda self, samples: "en")
+        monkeypatch.setattr(Transcriber, "_write", lambda self, samples, language: next(texts))
+
+    return hears
+
+
+def label(*arguments):
+    assert main(["data", "label", *(arguments or ["."]), "-o", "../out.csv"]) == 0
+    return read_table("../out.csv").rows
+
+
+def refusal(capsys, *arguments):
+    assert main(["data", "label", *(arguments or ["."]), "-o", "../out.csv"]) == 1
+    return capsys.readouterr().err
+
+
+def assert_is_the_talk(rows, within=0.0, column="speaker", names=NAMES):
+    assert [(row[column], row["text"].replace('"', "")) for row in rows] == [
+        (names[NAMES.index(name)], text) for name, _, _, text in TALK
+    ]
+    times = [float(row[key]) for row in rows for key in ("start", "end")]
+    assert times == pytest.approx([time for line in TALK for time in line[1:3]], abs=within)
+    assert [row["label"] for row in rows] == ["validate", *["non-validate"] * 3]
+
+
+def voices():
+    """Aiko's and Ben's speech at the times of TALK, each heard faintly by the other's microphone."""
+    samples = np.zeros((2, 10 * speech.RATE), np.float32)
+    for name, start, end, _ in TALK:
+        length = round((end - start) * speech.RATE)
+        samples[NAMES.index(name), round(start * speech.RATE) :][:length] = speech.utterance(1)[:length]
+    return samples + 0.1 * samples[::-1]
+
+
+@pytest.mark.parametrize("form", SAVED | PIECES)
+def test_each_form_gives_the_labels_of_a_clean_transcript(put, form):
+    put({f"talk.{form.rpartition('.')[2]}": (SAVED | PIECES)[form]})
+    assert_is_the_talk(label())
+
+
+@pytest.mark.parametrize("form", [*SAVED, "a diariser.rttm"])
+def test_each_form_gives_the_same_segments(put, form):
+    name = f"talk.{form.rpartition('.')[2]}"
+    put({name: SAVED.get(form, rttm())})
+    found = load_segments(f"{name}#Aiko,Ben" if "exponent" in form else name, audio="talk.wav")
+    assert [(segment.start, segment.end) for segment in found] == [line[1:3] for line in TALK]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("talk.TextGrid", textgrid({"words": tier("Aiko", True), "phones": tier("Aiko", True)}), "nobody replies"),
+        ("talk.csv", table(scale=1000), "milliseconds"),
+        ("talk.csv", table(scale=3), "but .*talk.wav lasts 10.00 s"),
+        ("talk.json", whisper(named=False), "talk.rttm beside it"),
+        ("talk.srt", srt("{1}").replace("I see", "The thing is: no"), "talk.rttm beside it"),
+        ("talk.srt", srt().replace("00:00:02,600 -->", "2.6 -->"), "3 cues were read, where 4"),
+        ("talk.srt", srt().replace("I see", "I see\n[Aiko]: yes"), "Ben and Aiko share the cue at 8 s"),
+        ("talk.vtt", vtt().replace("00:02.600", "00:02,600"), "3 cues were read, where 4"),
+        ("talk.rttm", rttm() + "SPEAKER talk 1 9.5\n", "talk.rttm:5: expected a line of RTTM"),
+        ("talk.rttm", rttm(talk=[*TALK, ("Cy", 9.2, 9.8, "")]), "talk.rttm#Aiko,Ben"),
+        ("talk.TextGrid", textgrid({"Aiko": AIKO, "Ben": BEN}).rpartition("intervals [")[0], "the end of the file"),
+        ("talk.eaf", eaf(children=["gloss", "note"]), "which of the tiers gloss@Aiko, note@Aiko"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_what_cannot_be_read_right_is_refused_with_its_cause(put, capsys, folder, name, text, cause):
+    put({name: text})
+    assert re.search(cause, refusal(capsys))
+    assert not (folder.parent / "out.csv").exists()
+
+
+def test_an_rttms_turns_are_transcribed_and_its_speakers_can_be_chosen(put, whisper_hears):
+    put({"talk.rttm": ";; by hand\n" + rttm("waveform", [*TALK, ("Cy", 9.2, 9.8, ""), ("Ben", 2.1, 2.117, "")])})
+    whisper_hears(0, 1, 2, 3)
+    assert_is_the_talk(label("talk.rttm#Aiko,Ben"))
+
+
+@pytest.mark.parametrize("source", [".", "talk.wav", "talk.json"])
+def test_an_rttm_gives_whispers_words_their_speakers(put, source):
+    words = [word for segment in segments(named=False) for word in segment["words"]]
+    one = {"start": 0, "end": 10, "text": " ".join(line[3] for line in TALK), "words": words}
+    put({"talk.json": json.dumps({"segments": [one]}), "talk.rttm": rttm()})
+    assert_is_the_talk(label(source))
+
+
+def test_channels_give_whispers_segments_their_speakers(put, folder):
+    speech.write(folder / "talk.wav", voices())
+    put({"talk.json": whisper(named=False, timed_words=False)})
+    assert_is_the_talk(label(), 0.3, "channel", "01")
+
+
+def test_whisperxs_many_formats_are_one_transcript_until_one_is_corrected(put, capsys):
+    milliseconds = "start\tend\ttext\n" + "".join(f"{1000 * a:.0f}\t{1000 * b:.0f}\t{text}\n" for _, a, b, text in TALK)
+    put({"talk.json": whisper(), "talk.srt": srt().replace("dog", "cat"), "talk.vtt": vtt(), "talk.tsv": milliseconds})
+    assert "both transcribe it" in refusal(capsys)
+    put({"talk.srt": srt(), "talk.txt": "[Aiko]: my dog died\n"})
+    assert_is_the_talk(label())
+
+
+@pytest.mark.parametrize("form", ["none", "one", "a file each", "diarised each", "one for both", "with the mix"])
+def test_a_file_for_each_speaker_is_one_dialogue(put, folder, whisper_hears, form):
+    for name, samples, rate in zip(NAMES, voices(), (16_000, 44_100), strict=True):
+        speech.write(folder / f"talk_{name}.wav", samples, rate)
+    own = {name: [("SPEAKER_00", *line[1:]) for line in TALK if line[0] == name] for name in NAMES}
+    whisper_hears(*[1, 3] if form == "one" else [0, 2, 1, 3])
+    if form == "one":
+        put({"talk_Aiko.srt": srt("{1}", own["Aiko"])})
+    elif form in ("a file each", "diarised each"):
+        put({f"talk_{name}.json": whisper(own[name], named=form == "diarised each") for name in NAMES})
+    elif form == "one for both":
+        put({"talk.vtt": vtt()})
+    elif form == "with the mix":
+        speech.write(folder / "talk.wav", voices().mean(axis=0))
+    rows = label()
+    assert_is_the_talk(rows, 0.3)
+    assert [(row["file_name"], row["pair"]) for row in rows[:2]] == [
+        (f"in/talk_{name}.wav", "in/talk") for name in NAMES
+    ]
+
+
+def test_a_meetings_video_and_sides_do_not_repeat_its_transcribed_mix(put, folder):
+    for name in ("talk.wav", "talk.flac", "talk_Aiko.wav", "talk_Ben.wav"):
+        write_audio(folder / name, 10)
+    put({"talk.transcript.vtt": vtt()})
+    assert_is_the_talk(label())
+
+
+@pytest.mark.parametrize(("names", "count", "cause"), [("12", 5, "lengths differ"), ("ab", 4, "mostly speak at once")])
+def test_two_whole_recordings_are_not_taken_for_two_sides(folder, capsys, names, count, cause):
+    speech.write(folder / f"talk_{names[0]}.wav", speech.monologue(4, 0.4))
+    speech.write(folder / f"talk_{names[1]}.wav", np.roll(speech.monologue(count, 0.4), speech.RATE))
+    assert cause in refusal(capsys)
+
+
+def test_one_person_has_one_name_however_it_is_spelled(put):
+    names = iter(["Aikō", "Ben", unicodedata.normalize("NFD", "aikō"), "Ｂｅｎ"])
+    put({"talk.vtt": vtt(talk=[(next(names), *line[1:]) for line in TALK])})
+    assert_is_the_talk(label(), names=("Aikō", "Ben"))
+
+
+def test_segments_of_another_recording_are_refused(put, folder, capsys):
+    for name in ("talk.wav", "day2/talk.wav"):
+        speech.write(folder / name, voices().mean(axis=0))
+    put({"all.rttm": rttm("other"), "two.rttm": rttm("other", TALK[:1]) + rttm("talk", TALK[1:])})
+    for name in ("other.wav", "day2/talk.wav"):
+        write_csv(folder / "s.csv", "file_name,start,end", [(name, 0.5, 2)])
+        assert main(["detect", "talk.wav", "--segments", "s.csv"]) == 1
+        assert f"those of {name}, not of talk.wav" in capsys.readouterr().err
+    assert main(["detect", "talk.wav", "--segments", "all.rttm"]) == 1
+    assert main(["detect", "talk.wav", "--segments", "two.rttm#ben", "--format", "jsonl"]) == 0
+    assert [json.loads(line)["end"] for line in capsys.readouterr().out.splitlines()] == [4.6, 9.0]
