@@ -1,31 +1,32 @@
 """The one audio loader. Everything leaves here as float32, shaped (channels, samples), at 16 kHz."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from functools import lru_cache
+from itertools import groupby, zip_longest
+from typing import Any
 
 import av
+import numpy as np
 
+from valtiming.audio.containers import AUDIO_SUFFIXES, AudioPath, Recording, reading
 from valtiming.audio.samples import (
     BLOCK_SAMPLES,
-    MAX_CHANNELS,
+    LOUDEST,
     SAMPLE_RATE,
     Samples,
     checked_rate,
-    finite,
     from_frame,
+    full_scale,
+    peak,
 )
-from valtiming.errors import ValTimingError
-from valtiming.interrupts import interrupted_between
+from valtiming.audio.timeline import Timeline
+from valtiming.interrupts import interrupt_held, interrupted_between
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".mp4", ".aac", ".webm", ".aif", ".aiff")
+__all__ = ["AUDIO_SUFFIXES", "AudioInfo", "AudioPath", "probe", "read_blocks"]
 
-# Playlists are left out: FFmpeg would open the files and URLs that they name.
-_CONTAINERS = "wav,w64,flac,mp3,ogg,mov,aac,matroska,aiff,au,caf,nistsphere"
-
-AudioPath = str | os.PathLike[str]
+_BATCH = 2**16  # samples resampled at once: each call costs as much as decoding several frames
 
 
 @dataclass(frozen=True)
@@ -36,65 +37,110 @@ class AudioInfo:
 
 
 def probe(path: AudioPath) -> AudioInfo:
-    """Describe a file from its header, decoding it only if the header gives no length."""
-    with _open(path) as stream:
-        if stream.duration and stream.time_base:
-            seconds = float(stream.duration * stream.time_base)
-        else:
-            seconds = sum(block.shape[1] for block in read_blocks(path)) / SAMPLE_RATE
-        return AudioInfo(seconds, stream.channels, stream.rate)
+    """Describe a file as `read_blocks` gives it. It is decoded only if its packets do not settle its length."""
+    with interrupt_held(), reading(path) as recording, recording.open() as container:
+        tracks = recording.tracks(container)
+        channels, rate = sum(track.channels for track in tracks), max(track.rate for track in tracks)
+        ends = [Timeline(recording, tracks[0]).skim()]
+        for track in tracks[1:]:
+            with recording.open() as again:
+                ends.append(Timeline(recording, again.streams[track.index]).skim())
+    if None in ends:
+        ends = [sum(block.shape[1] for block in read_blocks(path)) / SAMPLE_RATE]
+    return AudioInfo(max(filter(None, ends)), channels, rate)
 
 
 def read_blocks(path: AudioPath) -> Iterator[Samples]:
-    """Decode a file a few seconds at a time, so that memory does not depend on its length."""
+    """Decode a file a few seconds at a time, so that memory does not depend on its length.
+
+    Every audio track gives its channels, and a sample's position is the time that a player shows for it.
+    """
     return interrupted_between(_blocks(path))
 
 
 def _blocks(path: AudioPath) -> Iterator[Samples]:
-    with _open(path) as stream:
-        resampler = av.AudioResampler("flt", rate=SAMPLE_RATE, frame_size=BLOCK_SAMPLES)
-        empty = True
-        for frame in _then_none(stream.container.decode(stream)):
-            for block in resampler.resample(frame):
-                empty = False
-                yield finite(from_frame(block))
-        if empty:
-            raise ValTimingError("the file holds no samples")
+    with reading(path) as recording, ExitStack() as stack:
+        first, *others = recording.tracks(stack.enter_context(recording.open()))
+        # Each track has a reader of its own, so that none is held in memory while another catches up.
+        tracks = [first, *(stack.enter_context(recording.open()).streams[track.index] for track in others)]
+        if not others:
+            yield from _track_blocks(recording, first)
+            return
+        nothing = [np.empty((track.channels, 0), np.float32) for track in tracks]
+        for blocks in zip_longest(*(_track_blocks(recording, track) for track in tracks)):
+            parts = [empty if block is None else block for block, empty in zip(blocks, nothing, strict=True)]
+            length = max(part.shape[1] for part in parts)
+            yield np.concatenate([np.pad(part, ((0, 0), (0, length - part.shape[1]))) for part in parts])
 
 
-@contextmanager
-def _open(path: AudioPath) -> Iterator[Any]:
-    """Yield the file's first audio stream. Any failure, then or while it is decoded, names the file."""
-    try:
-        with open(path, "rb") as file:
-            if not file.peek(1):
-                raise ValTimingError("the file is empty")
-            options = {"format_whitelist": _CONTAINERS, "ignore_length": str(int(_outgrew_header(file)))}
-        # FFmpeg reads the file itself: its calls into a Python file object would swallow Ctrl-C.
-        # The prefix keeps it from taking a name such as "http:talk.wav" for an address.
-        with av.open(f"file:{os.fspath(path)}", "r", container_options=options, metadata_errors="replace") as container:
-            if not container.streams.audio or container.streams.audio[0].codec_context is None:
-                raise ValTimingError("the file has no audio track")
-            stream = container.streams.audio[0]
-            if not 1 <= stream.channels <= MAX_CHANNELS:
-                raise ValTimingError(f"not audio with 1 to {MAX_CHANNELS} channels: found {stream.channels}")
-            checked_rate(stream.rate)
-            yield stream
-    except av.FFmpegError as error:
-        raise ValTimingError(f"{path}: not audio, or corrupt ({error.strerror})") from error
-    except OSError as error:
-        raise ValTimingError(f"{path}: {error.strerror or error}") from error
-    except ValueError as error:
-        raise ValTimingError(f"{path}: {error}") from error
+def _track_blocks(recording: Recording, track: Any) -> Iterator[Samples]:
+    scale = _full_scale(recording, track.index) if track.codec_context.name.startswith("pcm_f") else 1.0
+    if scale != 1:
+        recording.notify(f"its floats lie far outside -1 to 1, so they are divided by {scale:.0f}")
+    parts: list[Samples] = []
+    room = BLOCK_SAMPLES
+    for piece in _pieces(recording, track):
+        if scale != 1:
+            piece = piece / np.float32(scale)
+        while piece.shape[1]:
+            parts.append(piece[:, :room])
+            piece, room = piece[:, room:], room - parts[-1].shape[1]
+            if not room:
+                yield _joined(parts)
+                parts, room = [], BLOCK_SAMPLES
+    if parts:
+        yield _joined(parts)
 
 
-def _outgrew_header(file: BinaryIO) -> bool:
-    """A recorder that is stopped abruptly leaves a WAV header that counts only part of the audio."""
-    header = file.read(8)
-    size = file.seek(0, os.SEEK_END)
-    return header[:4] == b"RIFF" and int.from_bytes(header[4:], "little") + 4096 < size
+def _joined(parts: list[Samples]) -> Samples:
+    block = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)), np.float32)
+    np.concatenate(parts, axis=1, out=block)
+    return block if peak(block) <= LOUDEST else block.clip(-LOUDEST, LOUDEST)
 
 
-def _then_none(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame | None]:
-    yield from frames
+@lru_cache(maxsize=64)
+def _full_scale(recording: Recording, index: int) -> float:
+    with recording.open() as container:
+        frames = Timeline(recording, container.streams[index]).frames()
+        return max(full_scale(from_frame(frame)) for frame in frames if frame is not None)
+
+
+def _pieces(recording: Recording, track: Any) -> Iterator[Samples]:
+    """A track at 16 kHz, in pieces of any length, with the channels that it starts with."""
+    timeline, channels, layout = Timeline(recording, track), track.channels, track.layout.name
+    given = 0
+    for form, frames in groupby(timeline.frames(), _form):
+        if form is None:
+            for _ in frames:
+                while (missing := min(round(timeline.position * SAMPLE_RATE) - given, BLOCK_SAMPLES)) > 0:
+                    given += missing
+                    yield np.zeros((channels, missing), np.float32)
+            continue
+        checked_rate(form[0])
+        if form[1] > channels:
+            recording.notify(f"it changes from {channels} to {form[1]} channels, which are mixed down to {channels}")
+        resampler = av.AudioResampler("flt", None if form[1] == channels else layout, SAMPLE_RATE)
+        for batch in _batches(frames):
+            for frame in resampler.resample(batch):
+                if frame is not None:
+                    given += frame.samples
+                    yield from_frame(frame)
+
+
+def _form(frame: av.AudioFrame | None) -> tuple[int, int, str, str] | None:
+    if frame is None:
+        return None
+    layout = frame.layout
+    return frame.sample_rate, layout.nb_channels, layout.name, frame.format.name
+
+
+def _batches(frames: Iterator[Any]) -> Iterator[av.AudioFrame | None]:
+    queue = av.AudioFifo()
+    for frame in frames:
+        frame.pts = None
+        queue.write(frame)
+        if queue.samples >= _BATCH:
+            yield queue.read()
+    if queue.samples:
+        yield queue.read()
     yield None  # drains the resampler

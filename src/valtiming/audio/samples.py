@@ -1,5 +1,6 @@
 """Audio in memory: float32, shaped (channels, samples), at 16 kHz."""
 
+import math
 import os
 from collections.abc import Iterator
 from numbers import Real
@@ -15,13 +16,17 @@ SAMPLE_RATE = 16_000
 MIN_RATE, MAX_RATE = 4_000, 768_000
 MAX_CHANNELS = 16
 BLOCK_SAMPLES = 10 * SAMPLE_RATE
+LOUDEST = 16.0  # 24 dB over full scale: floats beyond it were copied from integers without scaling
+_CLICK = 64  # samples
 Samples = NDArray[np.float32]
 
 
 def as_channels(samples: ArrayLike, channels: int | None = None) -> Samples:
     """Turn a caller's array into (channels, samples) floats. Integers are scaled by their type's full range.
 
-    Stereo may be (2, n) or (n, 2): the channel axis is the one of length `channels`, or else the shorter.
+    Stereo may be (2, n) or (n, 2): the channel axis is the one of length `channels`, or else the shorter. Floats in an
+    integer type's range are scaled too. They are refused if `channels` is given, as it is for a chunk of a stream,
+    since the quiet chunks could not be told from ordinary floats.
     """
     if isinstance(samples, bytes | bytearray | memoryview | str | os.PathLike):
         raise ValTimingError(
@@ -29,9 +34,8 @@ def as_channels(samples: ArrayLike, channels: int | None = None) -> Samples:
             "for 16-bit PCM bytes pass numpy.frombuffer(data, numpy.int16), and for a file call detect"
         )
     array = np.asarray(samples)
-    if array.dtype.kind == "i" and array.dtype.itemsize in (2, 4):
-        array = array.astype(np.float32) / np.float32(2 ** (8 * array.dtype.itemsize - 1))
-    elif array.dtype.kind != "f":
+    integers = array.dtype.kind == "i" and array.dtype.itemsize in (2, 4)
+    if not integers and array.dtype.kind != "f":
         raise ValTimingError(f"samples must be int16, int32 or float, not {array.dtype}")
     if array.ndim not in (1, 2):
         raise ValTimingError(f"samples must have one or two dimensions, not the shape {array.shape}")
@@ -41,7 +45,34 @@ def as_channels(samples: ArrayLike, channels: int | None = None) -> Samples:
         array = array.T
     if len(array) != (channels or len(array)) or not 1 <= len(array) <= MAX_CHANNELS:
         raise ValTimingError(f"expected {channels or f'1 to {MAX_CHANNELS}'} channel(s), but got {len(array)}")
-    return finite(array.astype(np.float32, copy=False))
+    if integers:
+        return array.astype(np.float32) * np.float32(2.0 ** (1 - 8 * array.dtype.itemsize))
+    array = array.astype(np.float32, copy=False)
+    if (highest := peak(array)) <= LOUDEST:
+        return array
+    if channels:
+        raise ValTimingError(
+            f"float samples must lie between -1 and 1, but these reach {highest:g}; pass integers, or divide by 32768"
+        )
+    return (array / np.float32(full_scale(array))).clip(-LOUDEST, LOUDEST)
+
+
+def peak(samples: Samples) -> float:
+    highest = max(float(samples.max()), -float(samples.min())) if samples.size else 0.0
+    if not math.isfinite(highest):
+        raise ValTimingError("the audio holds NaN or infinite samples")
+    return highest
+
+
+def full_scale(samples: Samples) -> float:
+    """1 for ordinary floats, and else the range of the integers that they were copied from. A lone click is ignored."""
+    if peak(samples) <= LOUDEST or np.count_nonzero(np.abs(samples) > LOUDEST) < _CLICK:
+        return 1.0
+    highest = np.partition(np.abs(samples), -_CLICK, axis=None)[-_CLICK]
+    for bits in (7, 15, 23, 31):
+        if highest <= 2 ** (bits + 1):  # resampling overshoots a little
+            return 2.0**bits
+    raise ValTimingError(f"float samples must lie between -1 and 1, but these reach {highest:g}")
 
 
 class Resampler:
@@ -82,12 +113,6 @@ def checked_rate(rate: int) -> int:
 
 def from_frame(frame: av.AudioFrame) -> Samples:
     return frame.to_ndarray().reshape(frame.samples, -1).T.astype(np.float32, copy=False)
-
-
-def finite(samples: Samples) -> Samples:
-    if not np.isfinite(samples).all():
-        raise ValTimingError("the audio holds NaN or infinite samples")
-    return samples
 
 
 def in_blocks(samples: Samples) -> Iterator[Samples]:

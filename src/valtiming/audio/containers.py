@@ -1,0 +1,136 @@
+"""Opening a recording: the formats that are read, its tracks, and how its faults are reported."""
+
+import errno
+import logging
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import av
+
+from valtiming.audio.samples import MAX_CHANNELS, checked_rate
+from valtiming.errors import ValTimingError
+
+# FFmpeg's name for each format, and its suffixes. Playlists and edit scripts are left out: FFmpeg would open the files
+# and addresses that they name. Where several files share a name, callers take the first suffix, so video comes last.
+_FORMATS = {
+    "wav": ".wav .wave .bwf .rf64",
+    "flac": ".flac",
+    "mp3": ".mp3 .mp2",
+    "ogg": ".ogg .oga .opus .spx .ogv",
+    "aac": ".aac",
+    "aiff": ".aif .aiff .aifc",
+    "w64": ".w64",
+    "au": ".au",
+    "caf": ".caf",
+    "nistsphere": ".sph",
+    "amr": ".amr .awb",
+    "wv": ".wv",
+    "ac3": ".ac3",
+    "mov": ".m4a .m4b .3ga .mp4 .m4v .mov .3gp .3g2",
+    "matroska": ".mka .weba .webm .mkv",
+    "asf": ".wma .wmv .asf",
+    "avi": ".avi",
+    "flv": ".flv",
+    "mpeg": ".mpg .mpeg",
+    "mpegts": ".ts .mts .m2ts",
+}
+AUDIO_SUFFIXES = tuple(" ".join(_FORMATS.values()).split())
+_CONVERT = "convert it to WAV or FLAC"
+_RIFF_SLACK = 4096  # bytes: a tag may follow the audio
+_RIFF_UNKNOWN = 2**31 - 2**20  # a program that writes to a pipe claims about 2 or 4 GB
+
+AudioPath = str | os.PathLike[str]
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One file as it is now: it compares unequal once the file has changed."""
+
+    path: str
+    size: int
+    identity: tuple[int, ...]
+    claimed_size: int | None  # by a WAV header
+
+    @property
+    def cut_short(self) -> bool:
+        return self.claimed_size is not None and self.size + _RIFF_SLACK < self.claimed_size < _RIFF_UNKNOWN
+
+    def open(self, offset: int = 0) -> Any:
+        # A recorder that is stopped abruptly leaves a WAV header that counts only part of the audio.
+        outgrown = self.claimed_size is not None and self.claimed_size + _RIFF_SLACK < self.size
+        try:
+            container = self._open(ignore_length=str(int(outgrown)), skip_initial_bytes=str(offset))
+        except av.FFmpegError as error:
+            refused = error.errno == errno.EINVAL or isinstance(error, av.error.PatchWelcomeError)
+            if refused or not self.path.lower().endswith(AUDIO_SUFFIXES):
+                raise ValTimingError(f"not audio, or an unsupported format; {_CONVERT}") from error
+            raise
+        if container.format.name == "aac":  # its parser would hide where damaged bytes were skipped
+            container.close()
+            return self._open(fflags="+noparse+nofillin")
+        return container
+
+    def _open(self, **options: str) -> Any:
+        # FFmpeg reads the file itself: its calls into a Python file object would swallow Ctrl-C.
+        # The prefix keeps it from taking a name such as "http:talk.wav" for an address.
+        options |= {"format_whitelist": ",".join(_FORMATS), "protocol_whitelist": "file"}
+        return av.open(f"file:{self.path}", "r", container_options=options, metadata_errors="replace")
+
+    def tracks(self, container: Any) -> list[Any]:
+        """The audio streams that are read. Their channels, in order, are the recording's."""
+        tracks, left_out, channels = [], [], 0
+        for number, stream in enumerate(container.streams.audio, 1):
+            if stream.codec_context is None:
+                left_out.append((number, f"its codec is unsupported; {_CONVERT}"))
+            elif not stream.channels:
+                left_out.append((number, "it is empty or corrupt"))
+            elif channels + stream.channels > MAX_CHANNELS:
+                left_out.append((number, f"it makes {channels + stream.channels} channels, of {MAX_CHANNELS} at most"))
+            else:
+                checked_rate(stream.rate)
+                tracks.append(stream)
+                channels += stream.channels
+        if not tracks:
+            raise ValTimingError(f"the audio cannot be read: {left_out[0][1]}" if left_out else "no audio track")
+        for number, reason in left_out:
+            self.notify(f"audio track {number} is left out: {reason}")
+        return tracks
+
+    def find(self, marker: bytes, start: int) -> int:
+        """The first offset from `start` at which the file holds `marker`, or -1."""
+        with open(self.path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return data.find(marker, start)
+
+    def notify(self, message: str) -> None:
+        """Give a notice once, however often the file is read."""
+        _notify(self, message)
+
+
+@contextmanager
+def reading(path: AudioPath) -> Iterator[Recording]:
+    """Any failure inside the block names the file."""
+    try:
+        with open(path, "rb") as file:
+            header, status = file.read(8), os.fstat(file.fileno())
+        if not header:
+            raise ValTimingError("the file is empty")
+        claimed = 8 + int.from_bytes(header[4:], "little") if header[:4] == b"RIFF" else None
+        yield Recording(os.fspath(path), status.st_size, (status.st_ino, status.st_mtime_ns), claimed)
+    except av.FFmpegError as error:
+        raise ValTimingError(f"{path}: not audio, or corrupt ({error.strerror})") from error
+    except OSError as error:
+        raise ValTimingError(f"{path}: {error.strerror or error}") from error
+    except ValueError as error:
+        raise ValTimingError(f"{path}: {error}") from error
+
+
+@lru_cache(maxsize=4096)
+def _notify(recording: Recording, message: str) -> None:
+    logger.warning("%s: %s", recording.path, message)
