@@ -14,7 +14,7 @@ from valtiming.data_builders.jvnv import read_jvnv
 from valtiming.data_builders.meld_st import HUB_ID, download_meld_st, read_meld_st
 from valtiming.data_builders.schema import Corpus, ReadOptions, Row, SplitBy
 from valtiming.data_builders.splitting.assigning import TooFewGroups, assign_splits, checked_ratios
-from valtiming.data_builders.splitting.grouping import find_groups
+from valtiming.data_builders.splitting.grouping import find_groups, note_lookalikes
 from valtiming.data_builders.tesc import read_tesc
 from valtiming.errors import ValTimingError
 from valtiming.formats.annotations import split_choice
@@ -80,6 +80,7 @@ def read_corpus(
     checking.check_duplicates(corpus)
     checking.cut_replies(corpus)
     corpus.problems += checking.find_leaks(corpus.rows, split_by)
+    note_lookalikes(corpus, split_by)
     for row, group in zip(corpus.rows, find_groups(corpus.rows, split_by), strict=True):
         row.group = group
         if not (row.speaker or row.pair or row.split) and split_by in ("group", "speaker"):

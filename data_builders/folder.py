@@ -34,7 +34,7 @@ def read_folder(path: Path, options: ReadOptions, corpus: Corpus) -> None:
     tables = _metadata_tables(path, {file for files in beside.values() for file in files}, options)
     for table in tables:
         with collecting(corpus):
-            split = _folder_split(table.parent) if table.parent != path else None
+            split = folder_split(table.parent) if table.parent != path else None
             read_rows(read_labels(table, options), options, corpus, split=split)
     if tables:
         return
@@ -200,7 +200,7 @@ def _only(files: list[Path]) -> Path:
     return files[0]
 
 
-def _folder_split(folder: Path) -> str | None:
+def folder_split(folder: Path) -> str | None:
     with suppress(ValTimingError):
         return values.parse_split(folder.name)
     return None

@@ -1,93 +1,35 @@
 import json
-import shutil
-import subprocess
-import sys
-import threading
-from contextlib import contextmanager
+import shlex
 from http.client import HTTPConnection
+from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect
 
-from browsing import chromium, visit
-from speech import DIALOGUE, RATE, monologue, silence, write
-from valtiming import ValTimingError
+from labelling import DRAFT, column, serving, write_draft
+from speech import RATE, monologue, silence, write
 from valtiming.annotate import sheet as sheet_module
+from valtiming.annotate import sources
 from valtiming.annotate.listening import excerpt
-from valtiming.annotate.server import LabellingServer
-from valtiming.annotate.sheet import Sheet, locked
-from valtiming.annotate.sources import default_output, prepare
+from valtiming.annotate.naming import default_output, next_commands
+from valtiming.annotate.sheet import Refusal, Sheet, locked
+from valtiming.annotate.sources import prepare
+from valtiming.annotate.views import Views
 from valtiming.cli import main
+from valtiming.data_builders.corpus import read_corpus
 from valtiming.data_builders.schema import Row
-from valtiming.formats.tables import read_table
-from valtiming.train.data.corpora import load_splits
-from valtiming.train.recipes.settings import Data
-
-DRAFT = """file_name,start,end,channel,speaker,label,labelled_by,text,reply,Room
-dialogue.opus,2.85,5.68,0,ann,non-validate,rule,<b>Monday</b>,And then?,=A1
-dialogue.opus,8.98,12.04,0,ann,validate,rule,ひどかった,That is hard.,2
-dialogue.opus,15.48,18.47,0,ann,validate,rule,Useless,Anyone would be.,3
-dialogue.opus,22.17,24.44,0,ann,non-validate,rule,Thursday,Fine.,4
-"""
+from valtiming.train.recipes.loading import load_recipe
 
 
 @pytest.fixture
 def draft(tmp_path):
-    shutil.copy(DIALOGUE, tmp_path)
-    (tmp_path / "draft.csv").write_text(DRAFT, encoding="utf-8")
-    return tmp_path / "draft.csv"
+    return write_draft(tmp_path)
 
 
 @pytest.fixture
 def sheet(draft):
-    prepare([draft], default_output(draft))
-    return Sheet(default_output(draft), "Aiko")
-
-
-def column(path, name):
-    return [row[name] for row in read_table(path).rows]
-
-
-@contextmanager
-def annotating(*arguments):
-    """The command, killed without warning at the end."""
-    command = [sys.executable, "-m", "valtiming", "annotate", *map(str, arguments), "--annotator", "Aiko"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stdout.readline().strip()
-        finally:
-            process.kill()
-
-
-def test_three_labels_survive_a_kill(draft):
-    labels = draft.with_name("labels.csv")
-    with chromium() as browser:
-        with annotating(draft) as address, visit(browser, address) as page:
-            expect(page.locator("#text")).to_have_text("<b>Monday</b>")
-            for done, key in enumerate("nvs"):
-                expect(page.locator("#done")).to_have_text(f"{done} / 4")
-                expect(page.locator("#draft")).to_be_hidden()
-                assert not any(reply in page.content() for reply in ("And then?", "Anyone would be."))
-                if key == "v":
-                    page.keyboard.press("d")
-                    expect(page.locator("#reply")).to_have_text("That is hard.")
-                page.keyboard.press(key)
-            expect(page.locator("#done")).to_have_text("3 / 4")
-        assert column(labels, "label") == ["non-validate", "validate", "skip", ""]
-        assert column(labels, "labelled_by") == ["Aiko", "Aiko", "Aiko", ""]
-        assert column(labels, "saw_draft") == ["no", "yes", "no", ""]
-
-        with annotating(draft) as address, visit(browser, address, locale="ja-JP") as page:
-            expect(page.locator("#done")).to_have_text("3 / 4")
-            expect(page.locator("#text")).to_have_text("Thursday")
-            page.get_by_role("button", name="元に戻す").click()
-            expect(page.locator("#done")).to_have_text("2 / 4")
-            labels.write_bytes(labels.read_bytes() + b"\n")
-            page.keyboard.press("v")
-            expect(page.locator("#alert")).to_contain_text("changed by another program")
-    assert column(labels, "label") == ["non-validate", "validate", "", ""]
-    assert draft.read_text(encoding="utf-8") == DRAFT
+    prepare([draft], draft.with_name("labels.csv"))
+    return Sheet(draft.with_name("labels.csv"), "Aiko")
 
 
 def test_drafts_and_other_columns_are_kept_apart_from_answers(sheet):
@@ -95,51 +37,101 @@ def test_drafts_and_other_columns_are_kept_apart_from_answers(sheet):
     assert column(sheet.path, "draft_label") == ["non-validate", "validate", "validate", "non-validate"]
     assert column(sheet.path, "drafted_by") == ["rule"] * 4
     assert column(sheet.path, "room")[0] == "=A1"
-    assert default_output(sheet.path) == sheet.path
 
 
 def test_training_reads_the_table_with_skipped_and_unanswered_rows(tmp_path):
     for name in "abc":
-        write(tmp_path / "talks" / f"{name}.wav", monologue(3))
-    output = default_output(tmp_path / "talks")
-    prepare([tmp_path / "talks"], output)
-    sheet = Sheet(output, "Aiko")
+        write(tmp_path / f"{name}.wav", monologue(3))
+    prepare([tmp_path], tmp_path / "labels.csv")
+    sheet = Sheet(tmp_path / "labels.csv", "Aiko")
     for index in range(8):
-        sheet.answer(index, ("validate", "non-validate", "skip")[index % 3])
-    splits = load_splits(Data(dir=str(tmp_path / "talks")))
-    assert [[row.label for row in rows] for rows in splits.values()] == [[1, 0]] * 3
+        sheet.answer(index, ("validate", "non-validate", "skip")[index % 3], 0)
+    corpus = read_corpus("folder", tmp_path)
+    assert [row.label for row in corpus.rows] == [1, 0] * 3
+    assert len({row.split for row in corpus.rows}) == 3
 
 
-def test_new_recordings_are_added_and_answers_kept(tmp_path):
+def test_new_recordings_and_speakers_are_added_and_nothing_is_cut_twice(tmp_path, monkeypatch):
     output = tmp_path / "labels.csv"
     write(tmp_path / "b.wav", monologue(2))
     prepare([tmp_path], output)
-    Sheet(output, "Aiko").answer(0, "validate")
+    Sheet(output, "Aiko").answer(0, "validate", 0)
     write(tmp_path / "a.wav", monologue(1))
-    prepare([tmp_path], output, speakers={(str(tmp_path / "a.wav"), 0): "ann"})
+    prepare([tmp_path], output)
+    monkeypatch.delattr(sources, "find_utterances")
+    prepare([tmp_path], output, speakers={(str(tmp_path / "b.wav"), 0): "ben"})
     assert column(output, "file_name") == ["b.wav", "b.wav", "a.wav"]
     assert column(output, "label") == ["validate", "", ""]
-    assert column(output, "speaker") == ["", "", "ann"]
+    assert column(output, "speaker") == ["ben", "ben", ""]
 
 
-def test_undo_takes_back_only_ones_own_answers(sheet):
-    sheet.answer(0, "validate")
+def test_a_draft_and_a_second_channel_join_a_recording_that_is_listed(draft):
+    output, recording = draft.with_name("labels.csv"), draft.with_name("dialogue.opus")
+    prepare([recording], output, channel=0)
+    Sheet(output, "Aiko").answer(0, "validate", 0)
+    heard = column(output, "end")[0]
+    prepare([draft], output)
+    assert column(output, "draft_label") == ["non-validate", "validate", "validate", "non-validate"]
+    assert column(output, "end") == [heard, "12.04", "18.47", "24.44"]
+    prepare([recording], output, channel=1)
+    prepare([recording, draft], output, silence=0.5)
+    assert column(output, "channel") == ["0"] * 4 + ["1"] * 4
+    assert column(output, "label") == ["validate"] + [""] * 7
+
+
+def test_a_folders_table_gives_the_channel_asked_for_or_has_it_cut(tmp_path, caplog):
+    write_draft(tmp_path, "metadata.csv")
+    write(tmp_path / "new.wav", monologue(1))
+    prepare([tmp_path], tmp_path / "labels.csv", channel=1)
+    assert column(tmp_path / "labels.csv", "channel") == ["1"] * 4
+    assert "does not list, left out unless you name them: 1" in caplog.text
+
+
+def test_a_second_annotator_gets_a_sheet_of_their_own(sheet, draft):
+    assert default_output(draft, "Ben") == default_output(sheet.path, "Ben") == sheet.path  # nobody has begun it
+    sheet.answer(0, "validate", 0)
+    for first in (draft, draft.parent, sheet.path):
+        assert default_output(first, "AIKO") == sheet.path
+        assert default_output(first, "Ben O/K") == draft.with_name("labels-ben_o_k.csv")
+
+
+def test_another_persons_answer_cannot_be_changed(sheet):
+    sheet.answer(0, "validate", 0)
     other = Sheet(sheet.path, "Ben")
-    other.answer(1, "skip")
-    other.undo()
-    other.undo()
-    assert column(sheet.path, "labelled_by") == ["Aiko", "", "", ""]
+    other.answer(1, "skip", 0)
+    with pytest.raises(Refusal, match="Aiko's answer"):
+        other.answer(0, None, 0)
+    assert (other.history, column(sheet.path, "labelled_by")) == ([1], ["Aiko", "Ben", "", ""])
 
 
 def test_an_answer_that_is_not_saved_does_not_count(sheet, monkeypatch):
-    sheet.answer(0, "validate")
-    with pytest.raises(ValTimingError, match="no longer the current"):
-        sheet.answer(0, "skip")
+    sheet.answer(0, "validate", 0)
     monkeypatch.setattr(sheet_module, "write_table", lambda *_: open(sheet.path.parent))  # noqa: SIM115
-    with pytest.raises(OSError):
-        sheet.answer(1, "skip")
-    assert sheet.current == 1
-    assert [row["label"] for row in sheet.rows] == column(sheet.path, "label") == ["validate", "", "", ""]
+    with pytest.raises(Refusal, match="cannot be written"):
+        sheet.answer(1, "skip", 0)
+    assert sheet.answers == ["validate", None, None, None]
+    assert column(sheet.path, "label") == ["validate", "", "", ""]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "output", "data"),
+    [
+        (["my talks"], "my talks/labels.csv", "'my talks'"),
+        (["my talks/draft.csv"], "my talks/labels.csv", "'my talks/draft.csv'"),
+        (["my talks"], "mine.csv", "'my talks' mine.csv"),
+        (["my talks/dialogue.opus"], "my talks/labels.csv", "'my talks/labels.csv'"),
+    ],
+)
+def test_the_next_command_reads_the_answers(tmp_path, monkeypatch, inputs, output, data):
+    monkeypatch.chdir(tmp_path)
+    write_draft(Path("my talks"))
+    inputs, output = list(map(Path, inputs)), Path(output)
+    prepare(inputs, output)
+    Sheet(output, "Aiko").answer(0, "validate", 0)
+    check, train = next_commands(inputs, output)
+    assert check == f"valtiming data check {data}"
+    for source in (shlex.split(data), load_recipe("small", shlex.split(train)[5:]).timing.data.dir):
+        assert read_corpus("folder", source).rows[0].labelled_by == "Aiko"
 
 
 def test_the_lead_in_has_everyone_and_the_utterance_only_its_speaker(tmp_path):
@@ -151,8 +143,7 @@ def test_the_lead_in_has_everyone_and_the_utterance_only_its_speaker(tmp_path):
 
 
 def test_only_the_printed_address_reads_or_answers(sheet):
-    with LabellingServer(sheet) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with serving(Views(sheet)) as server:
 
         def ask(method, path):
             connection = HTTPConnection(*server.server_address)
@@ -161,14 +152,13 @@ def test_only_the_printed_address_reads_or_answers(sheet):
             return response.status, response.read()
 
         assert server.server_address[0] == "127.0.0.1"
-        for path in ("/", "/state", "/wrong/state", "/wrong/audio/0", "//answer/0/validate", "/wrong/answer/0/skip"):
+        for path in ("/", "/row/0", "/wrong/row/0", "/wrong/audio/0", "//answer/0/0/skip", "/wrong/answer/0/0/skip"):
             assert ask("GET", path)[0] == ask("POST", path)[0] == 403
-        for route in ("audio/4", "audio/-1", "audio/../draft.csv", "../draft.csv", "answer/0/validate"):
+        for route in ("audio/4", "audio/-1", "audio/../draft.csv", "../draft.csv", "answer/0/0/validate"):
             assert ask("GET", f"/{server.secret}/{route}")[0] == 404
-        assert ask("POST", f"/{server.secret}/answer/0/maybe")[0] == 409
+        assert ask("POST", f"/{server.secret}/answer/0/0/maybe")[0] == 404
         assert ask("GET", f"/{server.secret}/audio/0")[1].startswith(b"RIFF")
-        assert "And then?" not in str(json.loads(ask("GET", f"/{server.secret}/state")[1]))
-        server.shutdown()
+        assert "And then?" not in str(json.loads(ask("GET", f"/{server.secret}/row/0")[1]))
     assert column(sheet.path, "label") == [""] * 4
 
 
@@ -182,6 +172,8 @@ def test_only_the_printed_address_reads_or_answers(sheet):
         ("quiet.wav", "no speech found"),
         ("dialogue.opus --channel 2", "dialogue.opus: no channel 2"),
         ("draft.csv --annotator rule", "--annotator needs a name"),
+        ("draft.csv --annotator Judge", "--annotator needs a name"),
+        ("draft.csv --output dialogue.opus", "is a recording"),
         ("draft.csv --output busy.csv", "already being labelled"),
     ],
 )

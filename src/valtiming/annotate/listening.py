@@ -9,6 +9,7 @@ from valtiming.audio.channels import mono
 from valtiming.audio.decoding import read_blocks
 from valtiming.audio.samples import SAMPLE_RATE, Samples, as_channels
 from valtiming.data_builders.schema import Row
+from valtiming.errors import ValTimingError
 
 _decoding = threading.Lock()
 
@@ -24,6 +25,8 @@ def excerpt(utterance: Row, context: float) -> Samples:
     start = round((utterance.start or 0.0) * SAMPLE_RATE)
     lead = round(lead_seconds(utterance, context) * SAMPLE_RATE)
     end = None if utterance.end is None else round(utterance.end * SAMPLE_RATE)
+    if start >= recording.shape[1] or (end or 0) > recording.shape[1] + SAMPLE_RATE:  # its header promised more
+        raise ValTimingError(f"{utterance.audio} breaks off at {recording.shape[1] / SAMPLE_RATE:.2f} s")
     samples = as_channels(recording[:, start - lead : end], len(recording))
     if utterance.channel is None:
         return mono(samples)

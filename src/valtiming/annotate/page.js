@@ -1,8 +1,15 @@
-const BARS = 180;
+// Only the row on the screen can be changed, and only once it has been heard in this tab.
+import { Player } from "./player.js";
+
+const REST = 600; // milliseconds after an answer in which another is taken for a double click
 const $ = (id) => document.getElementById(id);
-const all = (selector) => document.querySelectorAll(selector);
-const context = new AudioContext();
-let item, buffer, source, busy;
+const all = (selector) => [...document.querySelectorAll(selector)];
+const heard = new Set();
+let view, item, player;
+let changes = Promise.resolve();
+let waiting = 0; // changes that are under way
+let stepsBack = 0;
+let resting, loading;
 
 function setLanguage(language) {
   document.documentElement.lang = localStorage.language = language;
@@ -12,111 +19,172 @@ function setLanguage(language) {
   }
 }
 
-// The response, or nothing once the page has said what went wrong.
+function say(place, message) {
+  for (const phrase of all(`#${place} [data-say]`)) phrase.classList.toggle("said", phrase.dataset.say === message);
+}
+
+// A failure's message is the name of its sentence in the page.
 async function ask(method, route) {
   const response = await fetch(route, { method }).catch(() => null);
   if (response?.ok) return response;
-  $("cause").textContent = response ? await response.text() : "";
-  $("stopped").hidden = Boolean(response);
-  $("unsaved").hidden = method === "GET";
-  $("alert").hidden = false;
+  throw new Error(response?.status === 409 ? await response.text() : "stopped");
 }
 
-// One change at a time, so that a second key press cannot answer an utterance that has not been shown.
-async function change(method, route) {
-  if (busy) return;
-  busy = true;
-  $("alert").hidden = true;
-  try {
-    const response = (await ask(method, route)) ?? (await fetch("state").catch(() => null));
-    if (response?.ok) await show(await response.json());
-  } finally {
-    busy = false;
-  }
+// Changes of view take turns, and each works out its route when its turn comes.
+function change(method, route, back = false) {
+  waiting++;
+  enable();
+  changes = changes.then(async () => {
+    say("alert");
+    try {
+      show(await (await ask(method, route())).json());
+      stepsBack = back ? stepsBack + 1 : 0;
+    } catch ({ message }) {
+      if (message === "stale") await ask("GET", `row/${item.index}`).then((r) => r.json()).then(show, () => {});
+      say("alert", message);
+    }
+    waiting--;
+    enable();
+  });
 }
 
-async function show(state) {
-  const done = Object.values(state.counts).reduce((sum, count) => sum + count);
-  for (const [answer, count] of Object.entries(state.counts)) {
-    $(`count-${answer}`).textContent = count;
-    $("bar").querySelector(`.${answer}`).style.width = `${(100 * count) / state.total}%`;
-  }
-  $("annotator").textContent = state.annotator;
-  $("table").textContent = state.table;
-  $("undo").disabled = !state.can_undo;
-  $("item").hidden = !state.item;
-  $("finished").hidden = Boolean(state.item);
-  stop();
-  item = state.item;
-  if (item) await present(state.show_drafts);
-  $("done").textContent = `${done} / ${state.total}`;
+const go = (route, back) => change("GET", route, back);
+const goToRow = (row) => go(() => `row/${Math.min(Math.max(row(), 0), view.total - 1)}`);
+const goOnTo = (kind) => go(() => (item ? `${kind}/${item.index}` : kind));
+
+function answer(choice) {
+  const { index, version } = item;
+  resting = true;
+  setTimeout(() => {
+    resting = false;
+    enable();
+  }, REST);
+  change("POST", () => `answer/${index}/${version}/${choice}`);
 }
 
-async function present(showDrafts) {
+function onHeard() {
+  heard.add(item.index);
+  enable();
+}
+
+function show(next) {
+  player?.stop();
+  view = next;
+  item = view.item;
+  player = item && new Player(item, onHeard);
+  showProgress();
+  $("item").hidden = !item;
+  $("finished").hidden = Boolean(item);
+  $("commands").textContent = view.commands.join("\n");
+  $("draft").hidden = true;
+  $("row").value = item ? item.index + 1 : "";
+  if (!item) return;
   const clock = (seconds) => `${Math.floor(seconds / 60)}:${(seconds % 60).toFixed(1).padStart(4, "0")}`;
-  for (const name of ["file", "speaker", "channel", "text"]) $(name).textContent = item[name] ?? "";
+  for (const name of ["file", "speaker", "channel", "text", "other"]) $(name).textContent = item[name] ?? "";
   $("time").textContent = `${clock(item.start)}–${clock(item.start + item.seconds)}`;
   $("on-channel").hidden = item.channel === null;
-  $("draft").hidden = true;
-  $("reveal").hidden = !item.has_draft;
-  $("play-alone").hidden = !item.lead;
-  if (showDrafts && item.has_draft) await reveal();
-  const response = await ask("GET", `audio/${item.index}`);
-  buffer = response && (await context.decodeAudioData(await response.arrayBuffer()));
-  draw();
-  if (navigator.userActivation.hasBeenActive) play(0); // until then, browsers allow no sound
+  for (const button of all("[data-answer]")) button.setAttribute("aria-pressed", button.dataset.answer === item.answer);
+  if (view.show_drafts && item.has_draft) reveal();
+  load();
 }
 
-function draw() {
-  const samples = buffer?.getChannelData(0) ?? new Float32Array();
-  const size = samples.length / BARS;
-  const peak = (part) => part.reduce((most, x) => Math.max(most, Math.abs(x)), 1e-4);
-  const peaks = Array.from({ length: BARS }, (_, bar) => peak(samples.subarray(bar * size, (bar + 1) * size)));
-  const heights = peaks.map((height) => 0.6 + (48 * height) / Math.max(peak(peaks), 0.01));
-  const bars = heights.map((height, bar) => `M${bar + 0.5},${50 - height}v${2 * height}`);
-  const share = item.lead / (item.lead + item.seconds);
-  $("wave").querySelector("svg").setAttribute("viewBox", `0 0 ${BARS} 100`);
-  $("wave-lead").setAttribute("d", bars.slice(0, Math.round(share * BARS)).join(""));
-  $("wave-utterance").setAttribute("d", bars.slice(Math.round(share * BARS)).join(""));
-  $("lead").style.width = `${100 * share}%`;
+function showProgress() {
+  const done = Object.values(view.counts).reduce((sum, count) => sum + count);
+  for (const [answer, count] of Object.entries(view.counts)) {
+    $(`count-${answer}`).textContent = count;
+    $("bar").querySelector(`.${answer}`).style.width = `${(100 * count) / view.total}%`;
+  }
+  $("done").textContent = `${done} / ${view.total}`;
+  $("annotator").textContent = view.annotator;
+  $("table").textContent = view.table;
+  $("row").max = view.total;
+  const middle = Math.min(Math.max(item?.index ?? view.total, 1), view.total - 2);
+  $("strip").replaceChildren(
+    ...view.nearby.map(([index, answer]) => {
+      const button = document.createElement("button");
+      button.textContent = index + 1;
+      button.className = `${answer ?? ""} ${Math.abs(index - middle) > 1 ? "far" : ""}`;
+      button.setAttribute("aria-current", index === item?.index);
+      button.onclick = ({ detail }) => detail > 1 || goToRow(() => index);
+      return button;
+    }),
+  );
 }
 
-function stop() {
-  source?.stop();
-  for (const animation of $("playhead").getAnimations()) animation.cancel();
+// Each row has its own player, so audio that arrives late is never played under another row's text.
+async function load() {
+  const own = player;
+  loading = own;
+  say("alert");
+  enable();
+  try {
+    await own.decode(await (await ask("GET", `audio/${item.index}`)).arrayBuffer());
+    if (own === player) own.show();
+  } catch ({ message }) {
+    if (own === player) say("alert", message === "stopped" ? message : "audio");
+  }
+  if (own === loading) loading = null;
+  enable();
 }
 
-function play(from) {
-  stop();
-  if (!buffer) return;
-  context.resume();
-  source = new AudioBufferSourceNode(context, { buffer });
-  source.connect(context.destination);
-  source.start(0, from);
-  const left = [`${(100 * from) / buffer.duration}%`, "100%"];
-  $("playhead").animate({ left, opacity: [1, 1] }, 1000 * (buffer.duration - from));
+function enable() {
+  if (!view) return;
+  const [open, loaded] = [item && !item.other && !waiting && !resting, Boolean(player?.buffer)];
+  const allowed = {
+    play: item && !loading,
+    "play-alone": loaded && item.lead,
+    reveal: item?.has_draft && $("draft").hidden,
+    previous: item?.index !== 0,
+    next: item && item.index < view.total - 1,
+    back: stepsBack < view.own,
+    unanswered: item,
+    skipped: view.counts.skip,
+    clear: open && item.answer,
+  };
+  for (const [id, on] of Object.entries(allowed)) $(id).disabled = !on;
+  for (const button of all("[data-answer]")) button.disabled = !(open && loaded && heard.has(item.index));
+  say("hint", item && hint());
+}
+
+function hint() {
+  if (item.other) return "other";
+  if (loading) return "loading";
+  return !heard.has(item.index) ? "listen" : item.answer && "answered";
 }
 
 async function reveal() {
-  const { index } = item;
-  const hidden = await (await ask("POST", `reveal/${index}`))?.json();
-  if (!hidden || item?.index !== index) return;
-  $("reply").textContent = hidden.reply ?? "–";
-  $("draft-label").textContent = hidden.draft_label ?? "–";
-  $("draft").hidden = false;
-  $("reveal").hidden = true;
+  const own = item;
+  try {
+    const hidden = await (await ask("POST", `reveal/${own.index}`)).json();
+    if (own !== item) return;
+    for (const cell of all("#draft dd")) cell.textContent = hidden[cell.id] ?? "";
+    $("draft").hidden = false;
+    enable();
+  } catch ({ message }) {
+    say("alert", message);
+  }
 }
 
-$("play").onclick = () => play(0);
-$("play-alone").onclick = () => play(item.lead);
+$("play").onclick = () => (player.buffer ? player.play(0) : load());
+$("play-alone").onclick = () => player.play(item.lead);
 $("reveal").onclick = reveal;
-$("undo").onclick = () => change("POST", "undo");
-for (const button of all("[data-answer]")) button.onclick = () => change("POST", `answer/${item.index}/${button.dataset.answer}`);
-for (const button of all("nav button")) button.onclick = () => setLanguage(button.lang);
+$("previous").onclick = () => goToRow(() => (item?.index ?? view.total) - 1);
+$("next").onclick = () => goToRow(() => (item?.index ?? view.total) + 1);
+$("back").onclick = () => go(() => `earlier/${Math.min(stepsBack, view.total - 1)}`, true);
+$("unanswered").onclick = () => goOnTo("unanswered");
+$("skipped").onclick = () => goOnTo("skipped");
+$("clear").onclick = () => answer("clear");
+$("row").onchange = ({ target }) => {
+  const row = Math.round(target.valueAsNumber);
+  if (Number.isFinite(row)) goToRow(() => row - 1);
+  target.blur();
+};
+for (const button of all("[data-answer]")) button.onclick = () => answer(button.dataset.answer);
+for (const button of all("#languages button")) button.onclick = () => setLanguage(button.lang);
 
 addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  const button = [...all("[data-keys]")].find(({ dataset }) => dataset.keys.split(",").includes(event.key.toLowerCase()));
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target === $("row")) return;
+  const button = all("[data-keys]").find(({ dataset }) => dataset.keys.split(",").includes(event.key.toLowerCase()));
   if (!button) return;
   event.preventDefault();
   document.activeElement.blur(); // or Space would also press the button that was clicked last
@@ -124,4 +192,4 @@ addEventListener("keydown", (event) => {
 });
 
 setLanguage(localStorage.language ?? (navigator.language.startsWith("ja") ? "ja" : "en"));
-change("GET", "state");
+go(() => "unanswered");

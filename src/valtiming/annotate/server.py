@@ -5,6 +5,7 @@ Audio is asked for by row number, so no file outside the table can be named.
 """
 
 import json
+import logging
 import secrets
 from contextlib import suppress
 from http import HTTPStatus
@@ -12,12 +13,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from valtiming.annotate.listening import excerpt, lead_seconds
-from valtiming.annotate.sheet import Sheet
+from valtiming.annotate.listening import excerpt
+from valtiming.annotate.sheet import Refusal
+from valtiming.annotate.views import Views
 from valtiming.audio.wav import wav_bytes
+from valtiming.data_builders.answers.sheets import ANSWERS
 from valtiming.errors import ValTimingError
 
-_FILES = {"": ("page.html", "text/html"), "css": ("page.css", "text/css"), "js": ("page.js", "text/javascript")}
+_FILES = {"": "page.html", **{name: name for name in ("page.css", "page.js", "player.js")}}
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_CHOICES = {**{answer: answer for answer in ANSWERS}, "clear": None}
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
@@ -27,64 +32,46 @@ _HEADERS = {
 
 Reply = tuple[bytes, str]  # the body, and its type
 
+logger = logging.getLogger(__name__)
+
 
 class LabellingServer(ThreadingHTTPServer):
-    def __init__(self, sheet: Sheet, port: int = 0, context: float = 4.0, show_drafts: bool = False) -> None:
+    def __init__(self, views: Views, port: int = 0) -> None:
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
             raise ValTimingError(f"cannot listen on port {port}: {error.strerror}") from error
-        self.sheet, self.context, self.show_drafts = sheet, context, show_drafts
+        self.views = views
         self.secret = secrets.token_urlsafe(16)
         self.address = f"http://127.0.0.1:{self.server_port}/{self.secret}/"
 
     def reply(self, method: str, route: list[str]) -> Reply | None:
+        views = self.views
         match method, route:
             case "GET", [name] if name in _FILES:
-                file, kind = _FILES[name]
-                return Path(__file__).with_name(file).read_bytes(), f"{kind}; charset=utf-8"
+                kind = _TYPES[Path(_FILES[name]).suffix]
+                return Path(__file__).with_name(_FILES[name]).read_bytes(), f"{kind}; charset=utf-8"
             case "GET", ["audio", row] if self._has(row):
-                return wav_bytes(excerpt(self.sheet.utterances[int(row)], self.context)), "audio/wav"
-            case "GET", ["state"]:
-                return _json(self._state())
+                return self._audio(int(row)), "audio/wav"
+            case "GET", ["unanswered" | "skipped" as kind]:
+                return _json(getattr(views, kind)(-1))
+            case "GET", ["unanswered" | "skipped" | "earlier" | "row" as kind, row] if self._has(row):
+                return _json(getattr(views, kind)(int(row)))
             case "POST", ["reveal", row] if self._has(row):
-                return _json(self.sheet.reveal(int(row)))
-            case "POST", ["answer", row, answer] if self._has(row):
-                self.sheet.answer(int(row), answer)
-                return _json(self._state())
-            case "POST", ["undo"]:
-                self.sheet.undo()
-                return _json(self._state())
+                return _json(views.sheet.reveal(int(row)))
+            case "POST", ["answer", row, version, answer] if self._has(row) and _whole(version) and answer in _CHOICES:
+                return _json(views.answered(int(row), _CHOICES[answer], int(version)))
         return None
 
     def _has(self, row: str) -> bool:
-        return row.isdecimal() and len(row) < 10 and int(row) < len(self.sheet.rows)
+        return _whole(row) and int(row) < len(self.views.sheet.rows)
 
-    def _state(self) -> dict[str, Any]:
-        sheet, index = self.sheet, self.sheet.current
-        return {
-            "table": sheet.path.name,
-            "annotator": sheet.annotator,
-            "total": len(sheet.rows),
-            "counts": sheet.counts,
-            "can_undo": sheet.latest is not None,
-            "show_drafts": self.show_drafts,
-            "item": None if index is None else self._item(index),
-        }
-
-    def _item(self, index: int) -> dict[str, Any]:
-        utterance = self.sheet.utterances[index]
-        return {
-            "index": index,
-            "file": Path(utterance.audio).name,
-            "start": utterance.start or 0.0,
-            "seconds": utterance.seconds,
-            "lead": lead_seconds(utterance, self.context),
-            "channel": utterance.channel,
-            "speaker": utterance.speaker,
-            "text": utterance.text,
-            "has_draft": bool(self.sheet.hidden(index)),
-        }
+    def _audio(self, index: int) -> bytes:
+        utterance = self.views.sheet.utterances[index]
+        try:
+            return wav_bytes(excerpt(utterance, self.views.context))
+        except (ValTimingError, OSError) as error:
+            raise Refusal("audio", f"{utterance.source}: {error}") from error
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -96,8 +83,9 @@ class _Handler(BaseHTTPRequestHandler):
             return self._fail(HTTPStatus.FORBIDDEN, "Open the whole address that valtiming annotate printed last.")
         try:
             reply = self.server.reply(self.command, route)
-        except (ValTimingError, OSError) as error:
-            return self._fail(HTTPStatus.CONFLICT, str(error))
+        except Refusal as refusal:
+            logger.warning("%s", refusal)
+            return self._fail(HTTPStatus.CONFLICT, refusal.reason)
         return self._send(HTTPStatus.OK, *reply) if reply else self._fail(HTTPStatus.NOT_FOUND, "No such page.")
 
     do_POST = do_GET
@@ -119,3 +107,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 def _json(value: object) -> Reply:
     return json.dumps(value).encode(), "application/json"
+
+
+def _whole(text: str) -> bool:
+    return text.isdecimal() and len(text) < 10

@@ -6,24 +6,37 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock, Timeout
 
+from valtiming.data_builders.answers.makers import maker
+from valtiming.data_builders.answers.sheets import (
+    ANSWER_COLUMNS,
+    ANSWERS,
+    OPINIONS,
+    Cells,
+    named_cells,
+    parse_answer,
+    read_sheet,
+)
 from valtiming.data_builders.checking import checks as checking
 from valtiming.data_builders.corpus import raise_problems
 from valtiming.data_builders.folder import read_rows
-from valtiming.data_builders.schema import LABELS, Corpus, ReadOptions, Row
-from valtiming.data_builders.values import SKIP, parse_label
+from valtiming.data_builders.schema import Corpus, ReadOptions, Row
 from valtiming.errors import ValTimingError
-from valtiming.formats.tables import Table, read_table, write_table
+from valtiming.formats.tables import Table, write_table
 from valtiming.formats.values import fold
 
-ANSWERS = (*LABELS, SKIP)
-ANSWER_COLUMNS = ("label", "labelled_by", "labelled_at", "saw_draft")
-COLUMNS = ("file_name", "start", "end", "channel", "speaker", *ANSWER_COLUMNS)
-_KNOWN = (*COLUMNS, "text", "reply", "rule", "draft_label", "drafted_by")
+Reason = Literal["stale", "theirs", "changed", "unwritable", "audio"]
 
-Cells = dict[str, str]
+
+class Refusal(ValTimingError):
+    """The page has words for each `reason` in each of its languages."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class Sheet:
@@ -32,44 +45,38 @@ class Sheet:
     def __init__(self, path: Path, annotator: str, encoding: str = "utf-8") -> None:
         self.path, self.annotator = path, annotator
         self._stamp = _stamp(path)
-        self.utterances, self.rows = read_utterances(read_table(path, encoding), require=("label",))
-        self._answers = [_answer(row["label"]) for row in self.rows]
+        self.utterances, self.rows = read_utterances(read_sheet(path, encoding), require=("label",))
+        self.answers = [parse_answer(row["label"]) for row in self.rows]
+        self.versions = [0] * len(self.rows)  # how often each row has changed in this sitting
         self._revealed: set[int] = set()
         self._lock = threading.Lock()
 
     @property
-    def current(self) -> int | None:
-        """The first utterance that has no answer."""
-        return self._answers.index(None) if None in self._answers else None
-
-    @property
     def counts(self) -> dict[str, int]:
-        found = Counter(self._answers)
+        found = Counter(self.answers)
         return {answer: found[answer] for answer in ANSWERS}
 
     @property
-    def latest(self) -> int | None:
-        """The row that this annotator answered last, in this sitting or an earlier one."""
-        own = [
-            (row["labelled_at"], index)
-            for index, row in enumerate(self.rows)
-            if self._answers[index] and row["labelled_at"] and row["labelled_by"] == self.annotator
-        ]
-        return max(own)[1] if own else None
+    def history(self) -> list[int]:
+        """The rows that this annotator has answered, in this sitting or an earlier one, the latest first."""
+        own = (index for index, answer in enumerate(self.answers) if answer and not self.other_annotator(index))
+        return sorted(own, key=lambda index: (self.rows[index]["labelled_at"], index), reverse=True)
 
-    def answer(self, index: int, answer: str) -> None:
+    def other_annotator(self, index: int) -> str | None:
+        """Whose answer the row holds, if it is another person's."""
+        name = self.rows[index]["labelled_by"]
+        return name if self.answers[index] and maker(name) == "people" and fold(name) != fold(self.annotator) else None
+
+    def answer(self, index: int, answer: str | None, version: int) -> None:
+        """Set one row's answer, or clear it with None, if the row is still as the page last saw it."""
         with self._lock:
-            if answer not in ANSWERS:
-                raise ValTimingError(f"unknown answer {answer!r}; use {', '.join(ANSWERS)}")
-            if index != self.current:
-                raise ValTimingError("that utterance is no longer the current one; is the page open twice?")
+            if version != self.versions[index]:
+                raise Refusal("stale", "that row has been answered in another tab")
+            if name := self.other_annotator(index):
+                raise Refusal("theirs", f"that row holds {name}'s answer")
             now = datetime.now(UTC).isoformat(timespec="milliseconds")
-            self._save(index, answer, self.annotator, now, "yes" if index in self._revealed else "no")
-
-    def undo(self) -> None:
-        with self._lock:
-            if (index := self.latest) is not None:
-                self._save(index, "", "", "", "")
+            seen = "yes" if index in self._revealed or self.rows[index]["saw_draft"] == "yes" else "no"
+            self._save(index, (answer, self.annotator, now, seen) if answer else ("", "", "", seen * (seen == "yes")))
 
     def reveal(self, index: int) -> Cells:
         """What would sway the annotator. The row's answer will say that it was seen."""
@@ -77,28 +84,31 @@ class Sheet:
         return self.hidden(index)
 
     def hidden(self, index: int) -> Cells:
-        return {name: text for name in ("reply", "draft_label") if (text := self.rows[index].get(name))}
+        return {name: text for name in ("reply", "draft_label", OPINIONS) if (text := self.rows[index].get(name))}
 
-    def _save(self, index: int, *values: str) -> None:
+    def _save(self, index: int, values: tuple[str, ...]) -> None:
         """Memory changes only once the disk has."""
-        if _stamp(self.path) != self._stamp:
-            raise ValTimingError(f"{self.path} was changed by another program; start valtiming annotate again")
+        if not self.path.exists() or _stamp(self.path) != self._stamp:
+            raise Refusal("changed", f"{self.path} was changed by another program; start valtiming annotate again")
         rows = list(self.rows)
         rows[index] = rows[index] | dict(zip(ANSWER_COLUMNS, values, strict=True))
-        write_table(self.path, rows)
-        self.rows, self._stamp, self._answers[index] = rows, _stamp(self.path), values[0] or None
+        try:
+            write_table(self.path, rows)
+        except (OSError, ValTimingError) as error:
+            raise Refusal("unwritable", f"{self.path} cannot be written: {error}") from error
+        self.rows, self._stamp, self.answers[index] = rows, _stamp(self.path), values[0] or None
+        self.versions[index] += 1
 
 
 def read_utterances(table: Table, require: tuple[str, ...] = ()) -> tuple[list[Row], list[Cells]]:
-    """A table's rows, checked as training checks them, and their cells, with our columns under their usual names."""
+    """A table's rows, checked as training checks them, and their cells."""
     corpus = Corpus()
     read_rows(table, ReadOptions(require=require), corpus)
     checking.check_audio(corpus)
     checking.check_duplicates(corpus)
     raise_problems(corpus.problems)
     checking.cut_replies(corpus)
-    names = table.columns | {key: name for name in _KNOWN if (key := table.find(name))}
-    return corpus.rows, [dict.fromkeys(COLUMNS, "") | {names[key]: row[key] for key in row} for row in table.rows]
+    return corpus.rows, named_cells(table)
 
 
 @contextmanager
@@ -111,11 +121,6 @@ def locked(path: Path) -> Iterator[None]:
         raise ValTimingError(f"{path} is already being labelled; stop that, or choose another --output") from error
     with lock:
         yield
-
-
-def _answer(cell: str) -> str | None:
-    label = parse_label(cell)
-    return LABELS[label] if label is not None else SKIP if fold(cell) == SKIP else None
 
 
 def _stamp(path: Path) -> tuple[int, int]:
