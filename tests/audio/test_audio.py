@@ -108,8 +108,16 @@ def test_a_bad_array_is_refused(samples, message):
         as_channels(samples)
 
 
-@pytest.mark.parametrize("rate", [8000, 44_100])
+@pytest.mark.parametrize("rate", [4000, 8000, 44_100, 768_000])
 def test_resampling_ignores_chunk_boundaries(rate):
     samples, resampler = utterance()[None], Resampler(rate, 1)
     parts = [resampler.feed(chunk) for chunk in np.split(samples, [1, 2, 50, 50, 7000], axis=1)]
     np.testing.assert_allclose(np.concatenate([*parts, resampler.flush()], axis=1), resample(samples, rate), atol=1e-6)
+
+
+@pytest.mark.parametrize("rate", [4000, 11_025, 48_000, 768_000])
+def test_resampling_10_ms_chunks_holds_back_only_the_filters_delay(rate):
+    resampler, chunk = Resampler(rate, 2), np.ones((2, -(-rate // 100)), np.float32)
+    given = np.cumsum([resampler.feed(chunk).shape[1] for _ in range(50)])
+    behind = np.arange(1, 51) * chunk.shape[1] / rate - given / RATE
+    assert behind.min() >= 0 and behind.max() < 0.005

@@ -7,28 +7,26 @@ from itertools import chain
 import numpy as np
 
 from valtiming.audio.samples import Samples
+from valtiming.audio.survey import LEAD_DB, covariance, decibels, signs, survey
 from valtiming.audio.vad import FRAME
 from valtiming.errors import ValTimingError
 
 Channel = int | str  # an index, or one of CHANNEL_MODES
 CHANNEL_MODES = ("auto", "mix", "separate")
 
-_STRETCH = 4 * FRAME  # levels are compared over 128 ms
-_LEAD_DB = 9.0  # a channel this much louder than the rest has a voice of its own
-_ACTIVE_DB = 20.0  # stretches this far under a block's loudest are pauses
-_FLOOR_DB = -65.0
-_ENOUGH = 200  # stretches: 25 s of speech
 _ECHO_DB = 8.0  # how far cross-talk strays above its usual level
 _DECAY_DB = 2.0  # a frame: how fast an echo dies away
+_ALIKE = 0.9  # two channels that correlate this well hold one sound
 
 
 @dataclass(frozen=True)
 class Routing:
-    """How channels become voices."""
+    """How channels become voices. The levels are [voice, other channel]: the voice's less the other's, in dB."""
 
     channels: tuple[int, ...]  # each voice's channel number in the decisions
     weights: Samples  # (voices, channels)
-    leakage: Samples | None = None  # [voice, other channel]: the usual level of cross-talk, in dB under its source
+    leakage: Samples | None = None  # under this level, the voice holds only the other's cross-talk
+    shared: Samples | None = None  # under this level, a sound that is the same in both is the other's
 
     def voices(self, block: Samples) -> Samples:
         return block if len(block) == 1 else self.weights @ block
@@ -45,18 +43,24 @@ def route(blocks: Iterable[Samples], channel: Channel = "auto") -> Routing:
         )
     if count == 1:
         return Routing((0,), np.ones((1, 1), np.float32))
-    levels, products = _survey(chain([first], blocks))
-    leaders = _leaders(levels)
-    if channel == "mix" or (channel == "auto" and (leaders >= 0).sum() <= 0.15 * len(leaders)):
-        signs = np.where(products[products.diagonal().argmax()] < 0, -1, 1)  # opposite phases would cancel
-        return Routing((0,), (signs / count).astype(np.float32)[None])
-    leakage = np.full((count, count), -np.inf, np.float32)
-    for source in np.unique(leaders[leaders >= 0]):
-        others = np.arange(count) != source
-        heard = levels[:, leaders == source]
-        leakage[others, source] = np.median(heard[others] - heard[source], axis=1)
+    if channel == "mix":
+        return _mixed(signs(sum(map(covariance, blocks), covariance(first))))
+    found = survey(chain([first], blocks))
+    if channel == "auto" and not found.distinct.any():
+        return _mixed(found.signs)
+    # A sound that two channels hold about equally goes to the first of them.
+    order = np.arange(count)
+    shared = found.balance + np.sign(order[:, None] - order) * LEAD_DB / 2
+    leakage = np.minimum(found.leakage + _ECHO_DB, found.balance - LEAD_DB / 2)
+    if channel == "auto":  # and so does all of a voice that has two channels, as in a stereo track
+        leakage = np.where(found.distinct | np.eye(count, dtype=bool), leakage, shared)
+    shared = np.where(found.distinct, shared, -np.inf)
     chosen = list(range(count)) if isinstance(channel, str) else [int(channel)]
-    return Routing(tuple(chosen), np.eye(count, dtype=np.float32)[chosen], leakage[chosen])
+    return Routing(tuple(chosen), np.eye(count, dtype=np.float32)[chosen], leakage[chosen], shared[chosen])
+
+
+def _mixed(phases: Samples) -> Routing:
+    return Routing((0,), phases[None] / np.float32(len(phases)))
 
 
 def mono(samples: Samples) -> Samples:
@@ -65,7 +69,7 @@ def mono(samples: Samples) -> Samples:
 
 
 class CrossTalk:
-    """Finds the frames in which a voice's channel holds no more than the other channels leak into it."""
+    """Finds the frames in which a voice's channel holds only what belongs to another."""
 
     def __init__(self, routing: Routing) -> None:
         self._routing = routing
@@ -73,41 +77,16 @@ class CrossTalk:
 
     def __call__(self, block: Samples) -> np.ndarray:
         """(channels, whole frames of samples) -> (voices, frames) of bool"""
-        if self._routing.leakage is None:
-            return np.zeros((len(self._routing.channels), block.shape[1] // FRAME), bool)
-        levels = _levels(block, FRAME)
-        ramp = _DECAY_DB * np.arange(levels.shape[1] + 1)
-        held = (np.maximum.accumulate(np.concatenate([self._held, levels], axis=1) + ramp, axis=1) - ramp)[:, 1:]
+        voices, leakage, shared = list(self._routing.channels), self._routing.leakage, self._routing.shared
+        if leakage is None or shared is None:
+            return np.zeros((len(voices), block.shape[1] // FRAME), bool)
+        frames = block.reshape(len(block), -1, FRAME)
+        frames = frames - frames.mean(axis=2, keepdims=True)
+        powers = np.vecdot(frames, frames).astype(np.float64)
+        ramp = _DECAY_DB * np.arange(powers.shape[1] + 1)
+        levels = np.concatenate([self._held, decibels(powers / FRAME)], axis=1)
+        held = (np.maximum.accumulate(levels + ramp, axis=1) - ramp)[:, 1:]
         self._held = held[:, -1:]
-        ceiling = np.minimum(self._routing.leakage + _ECHO_DB, -_LEAD_DB / 2)
-        return held[list(self._routing.channels)] < (ceiling[..., None] + held).max(axis=1)
-
-
-def _survey(blocks: Iterable[Samples]) -> tuple[np.ndarray, np.ndarray]:
-    """The channels' levels in each stretch that holds sound, and their covariance."""
-    levels, products = [], np.zeros(())
-    heard = 0
-    for block in blocks:
-        centred = block - block.mean(axis=1, keepdims=True) if block.size else block
-        products = products + centred @ centred.T
-        level = _levels(block, _STRETCH)
-        loudest = level.max(axis=0)
-        levels.append(level[:, loudest > max(loudest.max(initial=-np.inf) - _ACTIVE_DB, _FLOOR_DB)])
-        heard += levels[-1].shape[1]
-        if heard >= _ENOUGH and len(levels) & (len(levels) - 1) == 0:  # at doubling intervals, to stay linear
-            leads = np.bincount(_leaders(np.concatenate(levels, axis=1)) + 1, minlength=len(block) + 1)
-            if leads[1:].min() >= 0.15 * heard:  # plainly a dialogue: the rest cannot change that
-                break
-    return np.concatenate(levels, axis=1), products
-
-
-def _leaders(levels: np.ndarray) -> np.ndarray:
-    """For each stretch, the channel that stands out, or -1."""
-    runner_up, loudest = np.sort(levels, axis=0)[-2:]
-    return np.where(loudest - runner_up > _LEAD_DB, levels.argmax(axis=0), -1)
-
-
-def _levels(block: Samples, size: int) -> np.ndarray:
-    count = block.shape[1] // size
-    pieces = np.ascontiguousarray(block[:, : count * size]).reshape(len(block), count, size)
-    return 10 * np.log10(pieces.var(axis=2) + 1e-12)
+        alike = np.vecdot(frames[voices, None], frames) ** 2 > _ALIKE**2 * powers[voices, None] * powers
+        ceiling = np.where(alike, np.maximum(shared, leakage)[..., None], leakage[..., None])
+        return held[voices] < (ceiling + held).max(axis=1)

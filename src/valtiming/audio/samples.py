@@ -3,9 +3,12 @@
 import math
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from numbers import Real
+from typing import cast
 
 import av
+import av.filter
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -58,7 +61,7 @@ def as_channels(samples: ArrayLike, channels: int | None = None) -> Samples:
 
 
 def peak(samples: Samples) -> float:
-    highest = max(float(samples.max()), -float(samples.min())) if samples.size else 0.0
+    highest = float(np.abs(samples).max(initial=0))
     if not math.isfinite(highest):
         raise ValTimingError("the audio holds NaN or infinite samples")
     return highest
@@ -79,25 +82,47 @@ class Resampler:
     """Brings a stream to 16 kHz. The output does not depend on how the input is cut into chunks."""
 
     def __init__(self, sampling_rate: int, channels: int) -> None:
-        self._rate = checked_rate(sampling_rate)
+        self._rate, self._layout = checked_rate(sampling_rate), f"{channels} channels"
         self._nothing = np.empty((channels, 0), np.float32)
-        self._resampler = av.AudioResampler("flt", rate=SAMPLE_RATE)
+        if self._rate == SAMPLE_RATE:
+            return
+        # PyAV's own resampler asks for output until an exception says that there is none, which costs more than
+        # resampling a short chunk. These are the filters that it wraps.
+        self._graph = av.filter.Graph()
+        self._source = self._graph.add(
+            "abuffer", sample_rate=str(self._rate), sample_fmt="flt", channel_layout=self._layout
+        )
+        converter = self._graph.add("aformat", sample_rates=str(SAMPLE_RATE), sample_fmts="flt")
+        self._sink = self._graph.add("abuffersink")
+        self._source.link_to(converter)
+        converter.link_to(self._sink)
+        self._graph.configure()
 
     def feed(self, samples: Samples) -> Samples:
         if self._rate == SAMPLE_RATE or not samples.size:
             return samples
         packed = np.ascontiguousarray(samples.T).reshape(1, -1)
-        frame = av.AudioFrame.from_ndarray(packed, format="flt", layout=f"{len(samples)} channels")
+        frame = av.AudioFrame.from_ndarray(packed, format="flt", layout=self._layout)
         frame.sample_rate = self._rate
-        return self._convert(frame)
+        self._source.push(frame)
+        # 10 ms outlasts the filter's delay, so it always gives one frame.
+        return self._pull() if 100 * frame.samples >= self._rate else self._drain()
 
     def flush(self) -> Samples:
-        return self._convert(None)
+        if self._rate == SAMPLE_RATE:
+            return self._nothing
+        self._source.push(None)
+        return self._drain()
 
-    def _convert(self, frame: av.AudioFrame | None) -> Samples:
-        with interrupt_held():
-            frames = self._resampler.resample(frame)
-        return np.concatenate([self._nothing, *map(from_frame, frames)], axis=1)
+    def _pull(self) -> Samples:
+        return from_frame(cast(av.AudioFrame, self._sink.pull()))
+
+    def _drain(self) -> Samples:
+        parts = [self._nothing]
+        with interrupt_held(), suppress(BlockingIOError, EOFError):
+            while True:
+                parts.append(self._pull())
+        return np.concatenate(parts, axis=1)
 
 
 def resample(samples: Samples, sampling_rate: int) -> Samples:

@@ -1,5 +1,7 @@
 """Silero VAD, and the rule that turns its frame probabilities into utterances. Positions are in 16 kHz samples."""
 
+import math
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,35 +12,99 @@ from valtiming.audio.samples import SAMPLE_RATE, Samples
 from valtiming.errors import ValTimingError
 from valtiming.runtime import onnx_session
 
-# From silero-vad 6.3, unchanged. The package itself would bring torch.
-MODEL = Path(__file__).parent / "silero" / "silero_vad_16k_sequence.onnx"
+# The weights of silero-vad 6.3, laid out by silero/convert.py. The package itself would bring torch.
+MODEL = Path(__file__).parent / "silero" / "silero_vad.onnx"
 FRAME = 512  # 32 ms
 DEFAULT_SILENCE = 0.3
 MAX_SILENCE = 10.0
 _CONTEXT = 64  # Silero hears each frame with the end of the one before
+_HIDDEN = 128
 _ONSET, _OFFSET = 0.5, 0.35  # Silero's own thresholds for entering and leaving speech
 _LEAD = 2 * FRAME  # kept before an onset, which the VAD notices late
 _SHORTEST = 4 * FRAME  # anything briefer is a click or a breath
+
+# Silero is less sure of quiet speech, so each frame is scaled by the loudest that came before it. These are powers.
+_TARGET = 10 ** (-15 / 10)  # what that loudest frame is brought to
+_FAINTEST = 10 ** (-80 / 10)  # a few steps of 16-bit audio: nothing is raised further than this is
+_FADE = 10 ** (-0.1 / 10 * FRAME / SAMPLE_RATE)  # it is forgotten at 0.1 dB a second,
+_RELEASE = 10 ** (-2 / 10 * FRAME / SAMPLE_RATE)  # or at 2 dB a second, as after a bang or loud music,
+_NEAR, _PATIENCE = 10 ** (-20 / 10), 10 * SAMPLE_RATE // FRAME  # once nothing has come within 20 dB of it for 10 s
+_ECHO = 10 ** (-35 / 10)  # of the loudest recent speech
+_SPEECH_FADE = 10 ** (-0.2 / 10 * FRAME / SAMPLE_RATE)
 
 Span = tuple[int, int]
 
 
 class Vad:
-    """The probability of speech in each frame of one channel."""
+    """The probability of speech in each frame of one channel, whatever the level at which it was recorded."""
 
     def __init__(self) -> None:
-        self._session = _session()
-        self._context = np.zeros((1, _CONTEXT), np.float32)
-        self._hidden = self._cell = np.zeros((1, 1, 128), np.float32)
+        self._state = np.zeros(_CONTEXT + 2 * _HIDDEN, np.float32)  # the last samples, and the LSTM's two vectors
+        self._loudest = _FAINTEST  # the power of the loudest recent frame
+        self._lull = 0  # frames since one came near it
+        self._loudest_speech = 0.0
 
     def __call__(self, frames: Samples) -> Samples:
         """(frames, FRAME) -> (frames,)"""
-        frames = frames - frames.mean(axis=1, keepdims=True)  # a DC offset would deafen it
-        contexts = np.concatenate([self._context, frames[:, -_CONTEXT:]])
-        self._context = contexts[-1:]
-        inputs = {"input": np.concatenate([contexts[:-1], frames], axis=1), "h": self._hidden, "c": self._cell}
-        probabilities, self._hidden, self._cell = self._session.run(["speech_probs", "hn", "cn"], inputs)
-        return probabilities.reshape(-1)
+        return _hear([self], frames[:, None])[0]
+
+    def _gains(self, powers: list[float]) -> list[float]:
+        gains, loudest, lull = [], self._loudest, self._lull
+        for power in powers:
+            lull = 0 if power > loudest * _NEAR else lull + 1
+            loudest = max(power, loudest * (_FADE if lull < _PATIENCE else _RELEASE), _FAINTEST)
+            gains.append(math.sqrt(_TARGET / loudest))
+        self._loudest, self._lull = loudest, lull
+        return gains
+
+    def _without_echoes(self, probabilities: list[float], powers: list[float]) -> list[float]:
+        """A sound far below the recent speech may carry an utterance on, but not begin one."""
+        loudest = self._loudest_speech
+        for index, power in enumerate(powers):
+            loudest *= _SPEECH_FADE
+            if probabilities[index] >= _ONSET:
+                if power < loudest * _ECHO:
+                    probabilities[index] = (_ONSET + _OFFSET) / 2
+                elif power > loudest:
+                    loudest = power
+        self._loudest_speech = loudest
+        return probabilities
+
+
+def hear_together(vads: Sequence[Vad], frames: Sequence[Samples]) -> list[Samples]:
+    """What each VAD gives for its own frames. Those with equally many share one run of the model."""
+    groups: dict[int, list[int]] = {}
+    for index, own in enumerate(frames):
+        groups.setdefault(len(own), []).append(index)
+    heard: dict[int, Samples] = {}
+    for group in groups.values():
+        stacked = np.array([frames[index] for index in group]).swapaxes(0, 1)
+        heard.update(zip(group, _hear([vads[index] for index in group], stacked), strict=True))
+    return [heard[index] for index in range(len(vads))]
+
+
+def _hear(vads: Sequence[Vad], frames: Samples) -> Samples:
+    """(frames, streams, FRAME) -> (streams, frames)"""
+    states = np.array([vad._state for vad in vads])[None]
+    rows = np.empty((*frames.shape[:2], _CONTEXT + FRAME), np.float32)
+    # A DC offset would deafen it.
+    centred = np.subtract(frames, np.add.reduce(frames, axis=2, keepdims=True) / FRAME, out=rows[..., _CONTEXT:])
+    ends = np.concatenate([states[..., :_CONTEXT], centred[..., -_CONTEXT:]])
+    rows[..., :_CONTEXT] = ends[:-1]
+    powers = (np.vecdot(centred, centred) / FRAME).T.tolist()
+    rows *= np.array([vad._gains(own) for vad, own in zip(vads, powers, strict=True)], np.float32).T[..., None]
+    speech, hidden, cell = silero(rows, states[..., _CONTEXT:-_HIDDEN], states[..., -_HIDDEN:])
+    heard = []
+    states = np.concatenate([ends[-1], hidden[0], cell[0]], axis=1)
+    for vad, state, probabilities, own in zip(vads, states, speech.T.tolist(), powers, strict=True):
+        vad._state = state
+        heard.append(vad._without_echoes(probabilities, own))
+    return np.array(heard, np.float32)
+
+
+def silero(rows: Samples, hidden: Samples, cell: Samples) -> list[Samples]:
+    """The model alone: (frames, streams, context + FRAME) -> (frames, streams), and its new state."""
+    return _session().run(["speech", "hn", "cn"], {"input": rows, "h": hidden, "c": cell})
 
 
 class Segmenter:
