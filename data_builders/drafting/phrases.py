@@ -2,6 +2,7 @@
 
 import re
 from importlib.resources import files
+from itertools import groupby
 
 from valtiming.errors import ValTimingError
 from valtiming.formats.tables import FilePath, read_text
@@ -10,7 +11,8 @@ from valtiming.formats.values import fold
 NEVER = "never"
 
 _PART = re.compile(r"\{([^\W\d]\w*)\}")
-_CLAUSE = re.compile(r"[^.,;:!?。、…\n]+\??")
+_SENTENCE = re.compile(r"[^.;:!?。…\n]+\??")
+_COMMA = re.compile(r" ?[,、][,、 ]*")
 _MARKUP = re.compile(
     r"<[^<>]*>|[\"“”「」]|(?<=[ぁ-ゖ])[ーぁぇ]+(?!\w)|っ(?![\w ])|[〜~]"
 )  # tags, quotes and drawn-out endings
@@ -61,10 +63,20 @@ class PhraseList:
     def match(self, reply: str) -> str | None:
         """The first rule that `reply` meets, as "heading: the words matched"."""
         text = "\n".join(_MARKUP.sub(" ", fold(line)) for line in reply.replace("’", "'").splitlines())
-        for clause in _CLAUSE.findall(text):
-            clause = _SPACE_IN_JAPANESE.sub("", " ".join(clause.split()))
-            if not any(veto.search(clause) for veto in self._vetoes):
-                for heading, rule in self._rules:
-                    if found := rule.search(clause):
-                        return f"{heading}: {found[0]}"
+        for sentence in _SENTENCE.findall(text):
+            clauses = _COMMA.split(_SPACE_IN_JAPANESE.sub("", " ".join(sentence.split())))
+            for allowed, run in groupby(filter(None, clauses), self._allowed):
+                if allowed and (rule := self._match_run(list(run))):
+                    return rule
+        return None
+
+    def _allowed(self, clause: str) -> bool:
+        return not any(veto.search(clause) for veto in self._vetoes)
+
+    def _match_run(self, clauses: list[str]) -> str | None:
+        """Each clause alone, and then all of them, for a phrase that has a comma in it."""
+        for text in dict.fromkeys([*clauses, ", ".join(clauses)]):
+            for heading, rule in self._rules:
+                if found := rule.search(text):
+                    return f"{heading}: {found[0]}"
         return None

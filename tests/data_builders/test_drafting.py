@@ -23,6 +23,9 @@ VALIDATING = """
 that must be hard|That must’ve been really scary.|Okay. That sounds so frustrating. What happened next?
 I can understand why you feel that way|<UNIN/> Sorry to hear that.|No wonder you're upset|It's normal to feel like that
 That must be hard, how long has it been?|You must be exhausted|I totally understand|What a relief!
+疲れてしまいますよね|気がかりですよね|そりゃ怒るよ|Oh no, I'm so sorry|It sounds like you feel stuck|それはへこむわ|めっちゃ腹立つやん
+不安で、夜も眠れないんですね|ずっと我慢してこられたのですね|さぞお辛かったと思います|thats awful what happened?|I bet you're proud
+そりゃムカつくよね|しんどかったなあ|えー、ひどい|怖かったろうね|You're doing your best|I'd be furious too|That's understandable
 """
 NOT_VALIDATING = """
 そうですね|うん|はい、わかりました|わからない|わからないよ|分かりません|わかる？|わかりますか|行けばわかるよ|わかるように話して
@@ -32,6 +35,9 @@ NOT_VALIDATING = """
 okay|yeah|Was that hard?|do you think that must be hard|You should see a doctor.|I don't understand|I understand
 Sorry, could you say that again?|That must be hardware|That sounds great|That's hard to say|It must be booked today
 If that sounds difficult then call me|how hard was it|It's not that bad|I don't know why you feel that way
+すごく不安だったんだよ|本当につらかった時期があって|私は心配している|めっちゃ怖くてさ|それで落ち込んじゃって|何が不安ですか|頑張ってくださいね
+どちらにいらっしゃるんですね|機嫌がいいんですね|不安がなくなるといいですね|I was so scared|I had a really hard time|I hope it is not painful
+What makes you anxious?|Sorry for the delay|Congratulations!|Oh no|Wow, that is awesome
 """
 
 
@@ -39,6 +45,12 @@ If that sounds difficult then call me|how hard was it|It's not that bad|I don't 
 def test_the_phrase_list(replies, validates):
     replies = replies.strip().replace("\n", "|").split("|")
     assert [reply for reply in replies if bool(PHRASES.match(reply)) != validates] == []
+
+
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize("stuck", ["really ", "so very ", "oh ", "さんは", "本当に", "不安で、"])
+def test_a_word_that_whisper_repeats_without_end_does_not_hang_the_list(stuck):
+    assert PHRASES.match(stuck * 400) is None
 
 
 def test_a_users_own_list(tmp_path, capsys):
@@ -49,6 +61,16 @@ def test_a_users_own_list(tmp_path, capsys):
         "mine: das tut mir leid",
         "mine: ほんまやなあ",
         "shares the feeling: わかるよ",
+    ]
+
+
+def test_a_phrase_may_hold_a_comma_and_a_veto_still_covers_its_clause(tmp_path):
+    (tmp_path / "p.txt").write_text("oh no, poor you\nso sad\n[never]\n^is it\n")
+    replies = ["Oh no ,poor you!", "Well, is it so sad?", "Is it over, so sad"]
+    assert [PhraseList(tmp_path / "p.txt").match(reply) for reply in replies] == [
+        "phrase: oh no, poor you",
+        None,
+        "phrase: so sad",
     ]
 
 
