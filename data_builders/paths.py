@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
+from valtiming.errors import ValTimingError
 from valtiming.formats.values import fold
 
 
@@ -39,6 +40,8 @@ class AudioFinder:
     def __call__(self, name: str) -> str:
         """The file's path, or where it was expected if it is missing."""
         if name not in self._found:
+            if "\0" in name:
+                raise ValTimingError(f"{name!r} is not a file's name")
             expected = os.path.normpath(os.path.join(self._root, name.replace("\\", "/")))
             self._found[name] = expected if os.path.exists(expected) else self._search(name) or expected
         return self._found[name]

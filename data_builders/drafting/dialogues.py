@@ -93,7 +93,7 @@ def _transcribed(
         with collecting(found):
             sides = sorted({utterance.audio for utterance in dialogue})
             others = [audio for audio in bare if side_name(audio) and _shared_name(audio) == name]
-            if not whole and len(sides) == len(others) == 1 and sides[0].is_file():  # only one has a transcript
+            if not whole and len(sides) == len(others) == 1 and os.path.isfile(sides[0]):  # only one has a transcript
                 dialogue += [u for u in _from_sides([*sides, *others], silence) if u.audio in others]
             elif len(sides) == 2 and len({u.party for u in dialogue}) == 1 and _NUMBERED.fullmatch(dialogue[0].party):
                 dialogue = [replace(utterance, speaker=side_name(utterance.audio)) for utterance in dialogue]

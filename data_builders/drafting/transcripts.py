@@ -14,13 +14,14 @@ from valtiming.data_builders.drafting.voices import Turns, channel_turns
 from valtiming.data_builders.paths import AudioFinder, settled
 from valtiming.data_builders.schema import Corpus
 from valtiming.errors import ValTimingError
-from valtiming.formats.annotations import TOOL_SUFFIXES, split_choice
-from valtiming.formats.tables import TABLE_SUFFIXES
+from valtiming.formats.annotations import ANNOTATION_SUFFIXES, TOOL_SUFFIXES, split_choice
 from valtiming.formats.transcripts.reading import read_said
 from valtiming.formats.transcripts.said import Said, audible, check_seconds, joined
 from valtiming.formats.values import fold
 
 TOUCHING = 0.1  # seconds: cues and intervals this close divide a sentence, and are no pause in it
+
+_CAPITAL = re.compile(r"\W*[A-ZÀ-Þ]")
 
 Versions = Mapping[Path, list[Said]]  # what each of a recording's transcripts says
 
@@ -59,12 +60,14 @@ def utterances_of(audio: Path, versions: Versions, silence: float, found: Corpus
         said = _inside(audio, said, path, found)
         if not any(piece.speaker or piece.channel is not None for piece in said):
             stems = {split_choice(other)[0].stem for other in worded}
-            heard = turns or (channel_turns(audio, silence) if len(stems) == 1 and audio.is_file() else [])
+            heard = turns or (channel_turns(audio, silence) if len(stems) == 1 and os.path.isfile(audio) else [])
             said = _with_speakers(said, heard, path, found)
         elif worded and diarised:
             found.note("transcripts whose own speakers were taken, and not the RTTM's", str(path))
-        if _suffix(path) not in TABLE_SUFFIXES:
-            said = joined(said, TOUCHING, sentences=True)
+        if _suffix(path) in TOOL_SUFFIXES:
+            said = joined(said, TOUCHING, lambda piece, _: not piece.ends_sentence)
+        elif _suffix(path) in ANNOTATION_SUFFIXES:  # a person drew these, and a capital marks a new start
+            said = joined(said, TOUCHING, lambda piece, then: not piece.ends_sentence and not _CAPITAL.match(then.text))
         by_file[path] = []
         for piece in said:
             if piece.speaker or piece.channel is not None:
@@ -137,7 +140,7 @@ def _names(said: Sequence[Said]) -> set[str]:
 def _inside(audio: Path, said: list[Said], path: Path, found: Corpus) -> list[Said]:
     """Transcribers run a little past a recording's end. A transcript that goes on without it is another's."""
     check_seconds([(piece.start, piece.end) for piece in said], path, audio)
-    if not audio.is_file():
+    if not os.path.isfile(audio):
         return said
     seconds = probe(audio).seconds
     if (late := [piece for piece in said if piece.start >= seconds]) and (len(late) > 1 or late == said):

@@ -1,7 +1,8 @@
 """Who speaks when, heard from channels or from a file for each speaker, and whose words that makes a transcript's."""
 
+import os
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby, zip_longest
@@ -18,6 +19,7 @@ from valtiming.formats.transcripts.said import Said, part_of
 
 FRAME = SAMPLE_RATE // 10  # samples over which a channel's loudness is measured
 MIN_CONTRAST = 4.0  # the balance between channels must shift by this factor (6 dB) from one speaker to the other
+STRAY_WORDS = 2
 REACH = 1.0  # seconds from a turn within which words that miss every turn still belong to it
 
 
@@ -64,20 +66,21 @@ class Turns:
         self._reached = list(accumulate((turn.end for turn in self._turns), max))
 
     def share_out(self, said: Said) -> list[Said]:
-        """Word by word where the words have times. Otherwise the whole goes to one speaker, and ends when they do."""
+        """Word by word where the words have times, and otherwise whole. Each part ends when its speaker does."""
         if said.words:
-            words = [found for word in said.words if (found := self._named(word))]
+            words = _by_sentence([found for word in said.words if (found := self._named(word))])
             runs = [list(run) for _, run in groupby(words, lambda word: word.voice)]
-            return [replace(part_of(said, run), channel=run[0].channel) for run in runs]
-        if not (named := self._named(said)):
-            return []
-        own = [turn for turn in self._near(said, 0) if turn.voice == named.voice] or [said]
-        return [replace(named, start=max(said.start, own[0].start), end=min(said.end, max(turn.end for turn in own)))]
+            return [self._trimmed(replace(part_of(said, run), channel=run[0].channel)) for run in runs]
+        return [self._trimmed(named)] if (named := self._named(said)) else []
 
     def is_mixed(self, said: Said) -> bool:
         """Whether a second speaker holds a quarter of a segment that cannot be divided."""
         *_, second, first = [0.0, 0.0, *sorted(self._shares(said).values())]
         return not said.words and second > first / 3
+
+    def _trimmed(self, said: Said) -> Said:
+        own = [turn for turn in self._near(said, 0) if turn.voice == said.voice] or [said]
+        return replace(said, start=max(said.start, own[0].start), end=min(said.end, max(turn.end for turn in own)))
 
     def _named(self, said: Said) -> Said | None:
         near = self._near(said, REACH)
@@ -100,6 +103,22 @@ class Turns:
         return [turn for turn in self._turns[first:last] if _overlap(turn, said) > -reach]
 
 
+def _by_sentence(words: Sequence[Said]) -> list[Said]:
+    """Whisper's word times stray into the next turn. A word or two of a sentence go with the rest of it."""
+    done: list[Said] = []
+    sentence: list[Said] = []
+    for word in words:
+        sentence.append(word)
+        if word.ends_sentence:
+            voice, count = Counter(word.voice for word in sentence).most_common(1)[0]
+            if len(sentence) - count <= min(STRAY_WORDS, count / 2):
+                usual = next(word for word in sentence if word.voice == voice)
+                sentence = [replace(word, speaker=usual.speaker, channel=usual.channel) for word in sentence]
+            done += sentence
+            sentence = []
+    return done + sentence
+
+
 def _overlap(one: Said, other: Said) -> float:
     """Negative for a gap."""
     return min(one.end, other.end) - max(one.start, other.start)
@@ -108,7 +127,7 @@ def _overlap(one: Said, other: Said) -> float:
 def with_channels(dialogue: Sequence[Utterance]) -> list[Utterance]:
     """Where a transcript names no channels, give each speaker the one that grows louder when they talk."""
     audio = dialogue[0].audio
-    if any(u.channel is not None or u.audio != audio for u in dialogue) or not audio.is_file():
+    if any(u.channel is not None or u.audio != audio for u in dialogue) or not os.path.isfile(audio):
         return list(dialogue)
     if probe(audio).channels != 2:
         return list(dialogue)

@@ -10,6 +10,7 @@ import pytest
 import speech
 from mini_corpora import write_audio, write_csv
 from saved_talks import NAMES, TALK, eaf, rttm, segments, srt, table, textgrid, tier, vtt, whisper
+from saved_talks import words as timed
 from valtiming.cli import main
 from valtiming.data_builders.drafting.whisper import Transcriber
 from valtiming.formats.segments import load_segments
@@ -136,6 +137,8 @@ def test_each_form_gives_the_same_segments(put, form):
         ("talk.srt", srt().replace("00:00:02,600 -->", "2.6 -->"), "3 cues were read, where 4"),
         ("talk.srt", srt().replace("I see", "I see\n[Aiko]: yes"), "Ben and Aiko share the cue at 8 s"),
         ("talk.vtt", vtt().replace("00:02.600", "00:02,600"), "3 cues were read, where 4"),
+        ("talk.vtt", vtt().replace("00:02.600 --> 00:04.600 align:start\n", ""), "no times stand above"),
+        ("talk.srt", srt().replace("00:00:02,600 --> 00:00:04,600\n", ""), "no times stand above"),
         ("talk.rttm", rttm() + "SPEAKER talk 1 9.5\n", "talk.rttm:5: expected a line of RTTM"),
         ("talk.rttm", rttm(talk=[*TALK, ("Cy", 9.2, 9.8, "")]), "talk.rttm#Aiko,Ben"),
         ("talk.TextGrid", textgrid({"Aiko": AIKO, "Ben": BEN}).rpartition("intervals [")[0], "the end of the file"),
@@ -161,6 +164,22 @@ def test_an_rttm_gives_whispers_words_their_speakers(put, source):
     one = {"start": 0, "end": 10, "text": " ".join(line[3] for line in TALK), "words": words}
     put({"talk.json": json.dumps({"segments": [one]}), "talk.rttm": rttm()})
     assert_is_the_talk(label(source))
+
+
+def test_a_word_with_no_length_or_a_late_time_stays_in_its_sentence(put):
+    chunks = [{"text": f" {word}", "timestamp": [a, b]} for _, *line in TALK for a, b, word in timed(*line)]
+    chunks[1]["timestamp"] = [1.0, 1.0]
+    chunks[2] = {"text": " died.", "timestamp": [1.0, 2.0]}
+    chunks[3]["timestamp"] = [1.9, 2.2]
+    chunks[6]["text"] += "."
+    put({"talk.json": json.dumps({"chunks": chunks}), "talk.rttm": rttm()})
+    rows = label(".", "--silence", "1")
+    assert_is_the_talk([row | {"text": row["text"].rstrip(".")} for row in rows])
+
+
+def test_a_persons_touching_intervals_stay_apart_where_a_capital_starts_the_second(put):
+    put({"talk.TextGrid": textgrid({"Aiko": [(0.5, 1, "Um"), (1, 2, "My dog died")], "Ben": BEN})})
+    assert [row["text"] for row in label()][:2] == ["Um", "My dog died"]
 
 
 def test_channels_give_whispers_segments_their_speakers(put, folder):

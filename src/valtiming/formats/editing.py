@@ -6,9 +6,11 @@ import json
 import re
 from collections.abc import Mapping
 from itertools import pairwise
+from pathlib import Path
 
+from valtiming.errors import ValTimingError
 from valtiming.files import replacing
-from valtiming.formats.tables import Table, column_key, read_text, text_lines
+from valtiming.formats.tables import Table, column_key, read_table, read_text, text_lines
 
 
 def fill_column(table: Table, name: str, cells: Mapping[int, str | None], encoding: str = "utf-8") -> None:
@@ -22,6 +24,21 @@ def fill_column(table: Table, name: str, cells: Mapping[int, str | None], encodi
         encoding = "utf-8-sig" if table.path.read_bytes().startswith(codecs.BOM_UTF8) else "utf-8"
     with replacing(table.path) as scratch:
         scratch.write_bytes(text.encode(encoding))
+        if not _others_kept(table, scratch, column_key(name), cells, encoding):
+            raise ValTimingError(f"{table.path}: a {name} column would change how it reads; write to another file")
+
+
+def _others_kept(table: Table, edited: Path, key: str, cells: Mapping[int, str | None], encoding: str) -> bool:
+    """Stray quotation marks can pair up anew once cells are added."""
+
+    def filled(row: Mapping[str, str]) -> dict[str, str]:
+        return {column: cell for column, cell in row.items() if cell and column != key}
+
+    kept = [row for line, row in zip(table.lines, table.rows, strict=True) if cells.get(line, "") is not None]
+    try:
+        return [*map(filled, read_table(edited, encoding, expect=[*table.columns]).rows)] == [*map(filled, kept)]
+    except ValTimingError:
+        return False
 
 
 def _in_text(table: Table, text: str, name: str, cells: Mapping[int, str | None]) -> str:

@@ -28,7 +28,7 @@ def load_segments(
     if is_annotation(path, encoding):
         said = _from_tiers(path, encoding, recording, silence)
     elif is_tool_output(path, encoding):
-        said = read_said(path, encoding)
+        said = read_said(path, encoding, silence)
     else:
         said = _from_table(path, encoding)
     said = _of_recording(said, file, recording)

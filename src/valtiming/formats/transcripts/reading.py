@@ -28,8 +28,10 @@ def read_said(path: FilePath, encoding: str = "utf-8", silence: float = DEFAULT_
     file, chosen = split_choice(path)
     if is_annotation(path, encoding):
         return audible(read_speakers_tiers(file, read_tiers(path, encoding), bool(chosen), silence), file)
-    if is_tool_output(file, encoding):
-        said = _READERS.get(file.suffix.lower(), read_whisper)(file, encoding)
+    if read := _READERS.get(file.suffix.lower()):
+        said = read(file, encoding)
+    elif is_whisper(file, encoding):
+        said = read_whisper(file, encoding, silence)
     else:
         said = _from_table(read_table(file, encoding), silence)
     speakers = {fold(piece.speaker): piece.speaker for piece in said if piece.speaker}

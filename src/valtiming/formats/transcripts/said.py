@@ -1,10 +1,11 @@
 """The one shape of every transcript."""
 
 import logging
+import os
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -35,14 +36,18 @@ class Said:
     def voice(self) -> tuple[str, int | None]:
         return fold(self.speaker or ""), self.channel
 
+    @property
+    def ends_sentence(self) -> bool:
+        return bool(_SENTENCE_END.search(self.text[-8:]))
 
-def joined(said: Iterable[Said], gap: float, *, sentences: bool = False) -> list[Said]:
-    """Join what one voice says with pauses under `gap` seconds; with `sentences`, only inside a sentence."""
+
+def joined(said: Iterable[Said], gap: float, goes_on: Callable[[Said, Said], bool] = lambda *_: True) -> list[Said]:
+    """Join what one voice says with pauses under `gap` seconds, where the one piece `goes_on` in the next."""
     runs: dict[tuple, list[list[Said]]] = defaultdict(list)
     reached: dict[tuple, float] = {}
     for piece in sorted(said, key=lambda piece: piece.start):
         key = piece.recording, piece.voice
-        if runs[key] and piece.start - reached[key] < gap and not (sentences and _ends_sentence(runs[key][-1][-1])):
+        if runs[key] and piece.start - reached[key] < gap and goes_on(runs[key][-1][-1], piece):
             runs[key][-1].append(piece)
         else:
             runs[key].append([piece])
@@ -52,7 +57,7 @@ def joined(said: Iterable[Said], gap: float, *, sentences: bool = False) -> list
 
 def from_words(words: Iterable[Said], silence: float) -> list[Said]:
     """Utterances, which pauses of `silence` seconds part. Each keeps its words, in case they change speaker."""
-    return joined((replace(word, words=(word,)) for word in words if word.end > word.start), silence)
+    return joined((replace(word, words=(word,)) for word in words), silence)
 
 
 def part_of(whole: Said, words: Sequence[Said]) -> Said:
@@ -76,7 +81,7 @@ def check_seconds(spans: Sequence[tuple[float, float]], path: Path, recording: P
     if not spans or statistics.median(end - start for start, end in spans) < 60:
         return
     last = max(end for _, end in spans)
-    if recording and recording.is_file():
+    if recording and os.path.isfile(recording):
         seconds = probe(recording).seconds
         wrong = last / 1000 <= seconds + 1 < last
     else:
@@ -85,10 +90,6 @@ def check_seconds(spans: Sequence[tuple[float, float]], path: Path, recording: P
         raise ValTimingError(
             f"{path}: the times seem to be milliseconds (the last is {last:,.0f}); give them in seconds"
         )
-
-
-def _ends_sentence(said: Said) -> bool:
-    return bool(_SENTENCE_END.search(said.text[-8:]))
 
 
 def _as_one(run: Sequence[Said]) -> Said:

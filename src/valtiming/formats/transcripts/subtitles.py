@@ -56,13 +56,18 @@ def read_subtitles(path: Path, encoding: str) -> list[Said]:
 
 def _cues(path: Path, text: str) -> list[_Cue]:
     text = re.sub(r"[ \t]+$", "", re.sub(r"\r+\n?", "\n", text), flags=re.MULTILINE).lstrip()
+    text = re.sub(r"(-->.*\n)\n+(?!\n|NOTE|(?:.+\n)?.*-->)", r"\1", text)  # an empty line between times and words
     try:
         cues = _webvtt(text) if text.startswith("WEBVTT") else _subrip(text)
     except Exception as error:  # neither library's errors share a base class
         raise ValTimingError(f"{path}: not subtitles, or damaged ({error})") from error
-    # Both libraries pass over a cue that they cannot read.
+    # Both libraries pass over a cue that they cannot read, or add its words to the cue before.
+    if stray := _stray_text(text):
+        raise ValTimingError(f"{path}: no times stand above {stray[:60]!r}")
     expected = len(_TIMING.findall(text))
-    if len(cues) != expected or (not cues and text and not text.startswith("WEBVTT")):
+    if not expected and text and not text.startswith("WEBVTT"):
+        raise ValTimingError(f"{path}: not subtitles: no line gives a cue's times")
+    if len(cues) != expected:
         example = "00:00:01.000 --> 00:00:02.500" if text.startswith("WEBVTT") else "00:00:01,000 --> 00:00:02,500"
         raise ValTimingError(
             f"{path}: {len(cues)} cues were read, where {expected} lines seem to give times. Each cue needs a line "
@@ -74,13 +79,19 @@ def _cues(path: Path, text: str) -> list[_Cue]:
     return cues
 
 
+def _stray_text(text: str) -> str:
+    """The first block that is no cue, header or comment. In SRT a cue's words may hold an empty line."""
+    blocks = [block for block in re.split(r"\n\n+", text.strip()) if block and not _TIMING.search(block)]
+    is_stray = r"(?!WEBVTT|NOTE|STYLE|REGION)" if text.startswith("WEBVTT") else r"\d+\n"
+    return next((block for block in blocks if re.match(is_stray, block)), "")
+
+
 def _webvtt(text: str) -> list[_Cue]:
     import webvtt
 
     return [
         _Cue(cue.start_time.in_milliseconds() / 1000, cue.end_time.in_milliseconds() / 1000, cue.raw_text)
-        # Editors leave empty lines after the times, which would part a cue from its words.
-        for cue in webvtt.from_string(re.sub(r"(-->.*\n)\n+(?!NOTE|(?:.+\n)?.*-->)", r"\1", text)).captions
+        for cue in webvtt.from_string(text).captions
     ]
 
 

@@ -6,13 +6,15 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby, pairwise
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from valtiming.errors import ValTimingError
 from valtiming.formats.tables import as_text, parse_json, read_text
-from valtiming.formats.transcripts.said import Said, part_of
+from valtiming.formats.transcripts.said import Said, from_words, part_of
 from valtiming.formats.values import fold, parse_span
 
+_WORD = 0.6  # seconds: most words are shorter, and most sentences longer, in languages with no spaces too
 _LISTS = ("segments", "transcription", "chunks")
 _OPENS_LIST = re.compile(rf'"(?:{"|".join(_LISTS)}|words)"\s*:\s*\[')
 
@@ -22,7 +24,7 @@ def is_whisper(path: Path, encoding: str) -> bool:
     return path.suffix.lower() == ".json" and bool(_OPENS_LIST.search(read_text(path, encoding)))
 
 
-def read_whisper(path: Path, encoding: str) -> list[Said]:
+def read_whisper(path: Path, encoding: str, silence: float) -> list[Said]:
     segments = parse_json(read_text(path, encoding), path)
     if isinstance(segments, dict):
         segments = next((segments[key] for key in _LISTS if isinstance(segments.get(key), list)), None)
@@ -36,6 +38,8 @@ def read_whisper(path: Path, encoding: str) -> list[Said]:
         except ValTimingError as error:
             raise ValTimingError(f"{path}: segment {number}: {error}") from error
         said.append(replace(found, words=_words(segment.get("words"), found)))
+    if said and not any(" " in piece.text for piece in said) and median(p.end - p.start for p in said) < _WORD:
+        return from_words(said, silence)  # the pipeline and whisper.cpp give a segment for each word, if asked to
     speakers = {piece.speaker for piece in said}
     return [part for piece in said for part in _by_speaker(piece, speakers)]
 
