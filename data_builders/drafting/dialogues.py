@@ -33,6 +33,7 @@ from valtiming.formats.values import fold
 
 TRANSCRIPT_SUFFIXES = (*ANNOTATION_SUFFIXES, *TABLE_SUFFIXES, *TOOL_SUFFIXES)
 
+_AGAIN = "recordings of a dialogue that is read from other files, ignored"
 _NUMBERED = re.compile(r"(?:speaker|spk)[ _]?\d+")  # as a diariser counts them, afresh in each file
 
 Dialogue = list[Utterance]
@@ -57,9 +58,11 @@ def find_dialogues(
     versions: dict[Path, dict[Path, list[Said]]] = defaultdict(dict)
     for transcript in transcripts:
         with collecting(found):
-            for audio, said in read_transcript(transcript, encoding, silence).items():
+            if not (by_audio := read_transcript(transcript, encoding, silence)):
+                found.note("transcripts that hold no speech", str(transcript))
+            for audio, said in by_audio.items():
                 versions[audio][transcript] = said
-    bare = [audio for audio in recordings if audio not in versions]
+    bare = _one_form([audio for audio in recordings if audio not in versions], found)
     transcribed = _transcribed(versions, bare, silence, found)
     raise_problems(found.problems, limit=None)
     warn_unused(speakers or {}, [*versions, *recordings])
@@ -76,6 +79,15 @@ def find_dialogues(
                 return
         else:
             yield dialogue
+
+
+def _one_form(recordings: list[Path], found: Corpus) -> list[Path]:
+    """Of talk.wav and talk.mp4, the one that comes first in AUDIO_SUFFIXES."""
+    first: dict[Path, Path] = {}
+    for audio in sorted(recordings, key=lambda audio: AUDIO_SUFFIXES.index(audio.suffix.lower())):
+        if first.setdefault(audio.with_suffix(""), audio) != audio:
+            found.note(_AGAIN, str(audio))
+    return [audio for audio in recordings if first[audio.with_suffix("")] == audio]
 
 
 def _transcribed(
@@ -110,7 +122,6 @@ def _transcribed(
 
 def _heard(recordings: list[Path], transcribed: list[Dialogue], silence: float, found: Corpus) -> Iterator[Dialogue]:
     """The dialogues of recordings with no transcript. A talk that is saved as video, mix and sides counts once."""
-    again = "recordings of a dialogue that is read from other files, ignored"
     used = {utterance.audio for dialogue in transcribed for utterance in dialogue}
     done = set(map(_name, transcribed))
     groups: dict[Path, list[Path]] = defaultdict(list)
@@ -122,15 +133,14 @@ def _heard(recordings: list[Path], transcribed: list[Dialogue], silence: float, 
         for audio in group:
             with collecting(found):
                 if audio.with_suffix("") in done:
-                    found.note(again, str(audio))
+                    found.note(_AGAIN, str(audio))
                 elif turns := channel_turns(audio, silence):
-                    done.add(audio.with_suffix(""))
                     yield [as_utterance(audio, turn) for turn in turns]
                 elif name in done and not side_name(audio).isdigit():
-                    found.note(again, str(audio))
+                    found.note(_AGAIN, str(audio))
                 else:
                     alone.append(audio)
-        if len(alone) == 2 and name not in done and alone[0].stem != alone[1].stem:
+        if len(alone) == 2 and name not in done:
             with collecting(found):
                 yield _checked(name, _from_sides(alone, silence))
                 done.add(name)

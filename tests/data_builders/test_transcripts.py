@@ -139,6 +139,7 @@ def test_each_form_gives_the_same_segments(put, form):
         ("talk.vtt", vtt().replace("00:02.600", "00:02,600"), "3 cues were read, where 4"),
         ("talk.vtt", vtt().replace("00:02.600 --> 00:04.600 align:start\n", ""), "no times stand above"),
         ("talk.srt", srt().replace("00:00:02,600 --> 00:00:04,600\n", ""), "no times stand above"),
+        ("talk.srt", "", "no line gives a cue's times"),
         ("talk.rttm", rttm() + "SPEAKER talk 1 9.5\n", "talk.rttm:5: expected a line of RTTM"),
         ("talk.rttm", rttm(talk=[*TALK, ("Cy", 9.2, 9.8, "")]), "talk.rttm#Aiko,Ben"),
         ("talk.TextGrid", textgrid({"Aiko": AIKO, "Ben": BEN}).rpartition("intervals [")[0], "the end of the file"),
@@ -210,6 +211,7 @@ def test_a_file_for_each_speaker_is_one_dialogue(put, folder, whisper_hears, for
         put({"talk.vtt": vtt()})
     elif form == "with the mix":
         speech.write(folder / "talk.wav", voices().mean(axis=0))
+        speech.write(folder / "talk_Ben.flac", voices()[1])
     rows = label()
     assert_is_the_talk(rows, 0.3)
     assert [(row["file_name"], row["pair"]) for row in rows[:2]] == [

@@ -68,7 +68,8 @@ def run(args: argparse.Namespace) -> int:
             report_error(error)
             continue
         if not decisions:
-            logger.info("%s: no speech found, so no decisions", file)
+            cause = f"{args.segments} has no segment to score" if args.segments else "no speech found"
+            logger.info("%s: %s, so no decisions", file, cause)
         if targets:
             _write(targets[file], [(file, decisions)], format)
         elif not output:

@@ -65,7 +65,7 @@ def _cues(path: Path, text: str) -> list[_Cue]:
     if stray := _stray_text(text):
         raise ValTimingError(f"{path}: no times stand above {stray[:60]!r}")
     expected = len(_TIMING.findall(text))
-    if not expected and text and not text.startswith("WEBVTT"):
+    if not expected and not text.startswith("WEBVTT"):
         raise ValTimingError(f"{path}: not subtitles: no line gives a cue's times")
     if len(cues) != expected:
         example = "00:00:01.000 --> 00:00:02.500" if text.startswith("WEBVTT") else "00:00:01,000 --> 00:00:02,500"

@@ -54,7 +54,7 @@ def _said(item: Any, text: str) -> Said | None:
             span = parse_span(as_text(start), as_text(end), empty=True)
         case _:
             span = parse_span(as_text(item.get("start")), as_text(item.get("end")), empty=True)
-    return Said(*span, item[text].strip(), as_text(item.get("speaker")) or None) if span else None
+    return Said(*span, " ".join(item[text].split()), as_text(item.get("speaker")) or None) if span else None
 
 
 def _words(items: Any, segment: Said) -> tuple[Said, ...]:
