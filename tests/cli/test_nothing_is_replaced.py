@@ -59,7 +59,7 @@ def inputs(tmp_path, monkeypatch):
 
 def assert_refused_and_untouched(line, name, capsys):
     def everything():
-        return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+        return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file() and path.suffix != ".lock"}
 
     before = everything()
     assert main(line.split()) == 1

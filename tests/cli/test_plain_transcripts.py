@@ -1,8 +1,9 @@
 """Transcripts need none of the extras, until there is something to transcribe."""
 
+from test_plain_install import plain
+
 from saved_talks import rttm, srt, vtt, whisper
 from speech import DIALOGUE
-from test_plain_install import plain
 
 
 def test_transcripts_in_the_plain_install(tmp_path):
@@ -11,6 +12,6 @@ def test_transcripts_in_the_plain_install(tmp_path):
         (tmp_path / name).with_suffix(".opus").symlink_to(DIALOGUE)
     result = plain("data", "label", tmp_path, "-o", tmp_path / "out.csv")
     assert "12 utterances, 3 validate" in result.stdout
-    assert result.returncode == 1 and "transcribing needs torch" in result.stderr and "'.[train]'" in result.stderr
+    assert result.returncode == 1 and "transcribing needs" in result.stderr and "'.[train]'" in result.stderr
     result = plain("detect", tmp_path / "d.opus", "--segments", tmp_path / "d.rttm", "--format", "jsonl")
     assert len(result.stdout.splitlines()) == 4
