@@ -1,12 +1,13 @@
-"""The settings of a ValTimingModel. Hub remote code: it imports only transformers."""
+"""The settings of a ValTimingModel. Hub remote code."""
 
 from typing import Any
 
 from transformers import PreTrainedConfig
 
-FORMAT_VERSION = 1
+from .hearing_valtiming import MAX_WINDOW_SECONDS
+
+FORMAT_VERSION = 2
 FUSIONS = ("concat", "attention", "gated", "mha")
-MAX_WINDOW_SECONDS = 120.0
 
 
 class ValTimingConfig(PreTrainedConfig):
@@ -22,11 +23,14 @@ class ValTimingConfig(PreTrainedConfig):
         threshold: The answer is "validate" when its probability is at least this.
         calibration_scale, calibration_bias: The log-odds of "validate" are `scale * raw + bias`.
         window_seconds: How much of an utterance's end the model hears.
-        trim: Whether the silence around a clip was cut off in training, and so should be in use.
+        trim: Whether the model cuts off the silence around a clip.
+        emotions: The names of the emotion head's outputs; `None` for a model without one.
+        emotion_size: The width of that head's hidden layer.
         label_meaning: One sentence on what the positive training label meant.
     """
 
     model_type = "valtiming"
+    keys_to_ignore_at_inference = ("validate", "emotion_logits", "embedding")  # so a Trainer predicts logits alone
 
     def __init__(
         self,
@@ -41,6 +45,8 @@ class ValTimingConfig(PreTrainedConfig):
         calibration_bias: float = 0.0,
         window_seconds: float = MAX_WINDOW_SECONDS,
         trim: bool = True,
+        emotions: list[str] | None = None,
+        emotion_size: int = 128,
         label_meaning: str = "This model has not been trained.",
         format_version: int = FORMAT_VERSION,
         **kwargs: Any,
@@ -64,6 +70,8 @@ class ValTimingConfig(PreTrainedConfig):
         self.calibration_bias = calibration_bias
         self.window_seconds = window_seconds
         self.trim = trim
+        self.emotions = emotions
+        self.emotion_size = emotion_size
         self.label_meaning = label_meaning
         self.format_version = format_version
         kwargs.setdefault("id2label", {0: "non-validate", 1: "validate"})

@@ -1,4 +1,4 @@
-"""transformers' speech encoders behind one interface. Hub remote code: it imports only torch and transformers.
+"""transformers' speech encoders behind one interface. Hub remote code.
 
 An encoder works in two steps. `front_end` turns one unpadded clip into features, so that no clip is affected by its
 neighbours in a batch. `advance` takes a batch of those through the transformer layers; it can stop after any layer and
@@ -16,8 +16,8 @@ from transformers import AutoConfig, AutoModel
 from transformers.audio_utils import mel_filter_bank
 from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
-SAMPLE_RATE = 16_000
-WINDOW_SAMPLES = 400  # 25 ms: what one frame hears, and so the shortest clip
+from .hearing_valtiming import SAMPLE_RATE, WINDOW_SAMPLES
+
 FRAME_SAMPLES = 320  # 20 ms between the transformer's frames
 MEL_HOP = 160
 

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,17 +13,39 @@ from transformers import PreTrainedModel, Wav2Vec2FeatureExtractor
 from transformers import initialization as init
 from transformers.utils import ModelOutput
 
-from .configuration_valtiming import ValTimingConfig
-from .encoders_valtiming import SAMPLE_RATE, WINDOW_SAMPLES, Encoder, Frames, build_encoder
+from .configuration_valtiming import FORMAT_VERSION, ValTimingConfig
+from .encoders_valtiming import Encoder, Frames, build_encoder
+from .hearing_valtiming import WINDOW_SAMPLES, Hearing, is_silent
+
+_SILENT_LOGITS = (0.0, -20.0)  # nobody spoke, so there is nothing to validate
 
 
 @dataclass
 class ValTimingOutput(ModelOutput):
-    """`logits` are calibrated, (batch, 2); `validate` is the answer at the model's own threshold, (batch,)."""
+    """
+    Args:
+        logits: (batch, 2), calibrated.
+        validate: (batch,), the answer at the model's own threshold.
+        emotion_logits: (batch, 7), in the order of `config.emotions`; `None` for a model with no emotion head.
+        embedding: (batch, width), the fused vector that the answer is read from.
+    """
 
     loss: Tensor | None = None
     logits: Tensor | None = None
     validate: Tensor | None = None
+    emotion_logits: Tensor | None = None
+    embedding: Tensor | None = None
+
+
+class Heads(NamedTuple):
+    logits: Tensor
+    emotion_logits: Tensor | None
+    embedding: Tensor
+
+    def probabilities(self) -> dict[str, Tensor]:
+        """Under the names of the ONNX file's outputs."""
+        emotions = {} if self.emotion_logits is None else {"emotions": self.emotion_logits.softmax(-1)}
+        return {"probability": self.logits.softmax(-1)[:, 1], **emotions, "embedding": self.embedding}
 
 
 class Pooling(nn.Module):
@@ -74,11 +96,8 @@ class Branch(nn.Module):
         self.projection = nn.Linear(self.pooling.width, config.projection_size)
         self.dropout = nn.Dropout(config.dropout)
 
-    def forward(self, frames: Frames) -> Tensor:
-        return self.project(self.encoder.sums(frames))
-
-    def project(self, sums: Tensor) -> Tensor:
-        return self.dropout(F.gelu(self.projection(self.pooling(sums).to(self.projection.weight.dtype))))
+    def forward(self, pooled: Tensor) -> Tensor:
+        return self.dropout(F.gelu(self.projection(pooled)))
 
 
 # The fusions of section 4.3. Each takes (batch, branches, size) to (batch, width).
@@ -149,6 +168,7 @@ class ValTimingModel(PreTrainedModel):
             self.branches[branch["name"]] = Branch(encoder, branch["pooling"], config)
         self.fusion: Any = FUSION_CLASSES[config.fusion](config)
         self.classifier = nn.Linear(self.fusion.width, 2)
+        self.emotion_head = self.new_emotion_head() if config.emotions else None
         self.post_init()
         if config.shared_front_end:
             for encoder in self.encoders[1:]:
@@ -164,6 +184,10 @@ class ValTimingModel(PreTrainedModel):
     def encoders(self) -> list[Encoder]:
         return [branch.encoder for branch in self.branches.values()]
 
+    @property
+    def hearing(self) -> Hearing:
+        return Hearing(self.config.window_seconds, self.config.trim, self.encoders[0].block_samples)
+
     def forward(
         self,
         input_values: Tensor,
@@ -173,7 +197,7 @@ class ValTimingModel(PreTrainedModel):
     ) -> ValTimingOutput:
         """
         Args:
-            input_values: (batch, samples) of 16 kHz audio, one utterance a row, not normalised.
+            input_values: (batch, samples) of 16 kHz audio, one utterance a row, not normalised or trimmed.
             attention_mask: (batch, samples), 0 on padding.
             labels: (batch,), 1 for "validate".
         """
@@ -181,46 +205,73 @@ class ValTimingModel(PreTrainedModel):
             clips = list(input_values)
         else:
             clips = [clip[keep] for clip, keep in zip(input_values, attention_mask.bool(), strict=True)]
-        clips = [self._window(clip) for clip in clips]
-        frames: list[Frames] = []
-        for encoder in self.encoders:
-            shared = frames and self.config.shared_front_end
-            frames.append(frames[0] if shared else Frames.pad([encoder.front_end(clip) for clip in clips]))
-        logits = self.classify(frames)
+        if (shortest := min(map(len, clips))) < WINDOW_SAMPLES:
+            raise ValueError(f"a clip needs at least {WINDOW_SAMPLES} samples (25 ms), but one has {shortest}")
+        arrays = [clip.detach().float().cpu().numpy() for clip in clips]
+        heard = [torch.from_numpy(self.hearing.crop(array)).to(input_values.device) for array in arrays]
+        logits, emotion_logits, embedding = self.read(self.encode(heard))
+        silent = torch.tensor([is_silent(array) for array in arrays], device=logits.device)
+        logits = torch.where(silent[:, None], logits.new_tensor(_SILENT_LOGITS), logits)
         output = ValTimingOutput(
             loss=None if labels is None else F.cross_entropy(logits, labels),
             logits=logits,
-            validate=logits.softmax(-1)[:, 1] >= self.config.threshold,
+            validate=(logits.softmax(-1)[:, 1] >= self.config.threshold) & ~silent,
+            emotion_logits=None if emotion_logits is None else emotion_logits * ~silent[:, None],
+            embedding=embedding,
         )
         return output if return_dict else output.to_tuple()
 
-    def classify(self, frames: Sequence[Frames]) -> Tensor:
-        """Logits from each branch's frames, at whatever depth they stand."""
-        return self.fuse([branch(part) for branch, part in zip(self.branches.values(), frames, strict=True)])
+    def encode(self, heard: Sequence[Tensor]) -> list[Tensor]:
+        """Each branch's `frame_sums`, for clips that `hearing` has already cropped."""
+        frames: list[Frames] = []
+        for encoder in self.encoders:
+            shared = frames and self.config.shared_front_end
+            frames.append(frames[0] if shared else Frames.pad([encoder.front_end(clip) for clip in heard]))
+        return self.sums(frames)
 
-    def fuse(self, embeddings: Sequence[Tensor]) -> Tensor:
-        logits = self.classifier(self.fusion(torch.stack(list(embeddings), dim=1))).float()
-        return logits * self.config.calibration_scale + logits.new_tensor([0.0, self.config.calibration_bias])
+    def sums(self, frames: Sequence[Frames]) -> list[Tensor]:
+        """The same from each branch's frames, at whatever depth they stand."""
+        return [encoder.sums(part) for encoder, part in zip(self.encoders, frames, strict=True)]
+
+    def pool(self, sums: Sequence[Tensor]) -> list[Tensor]:
+        pairs = zip(self.branches.values(), sums, strict=True)
+        return [branch.pooling(part).to(self.classifier.weight.dtype) for branch, part in pairs]
+
+    def read(self, sums: Sequence[Tensor]) -> Heads:
+        """Section 2.3: pool and project each branch, fuse them, and classify."""
+        pooled = self.pool(sums)
+        projected = [branch(part) for branch, part in zip(self.branches.values(), pooled, strict=True)]
+        embedding = self.fusion(torch.stack(projected, dim=1))
+        raw = self.classifier(embedding).float()
+        logits = raw * self.config.calibration_scale + raw.new_tensor([0.0, self.config.calibration_bias])
+        emotion_logits = None if self.emotion_head is None else self.emotion_head(torch.cat(pooled, dim=1)).float()
+        return Heads(logits, emotion_logits, embedding.float())
+
+    def new_emotion_head(self) -> nn.Sequential:
+        """It reads the pooled features and not the fused ones, which keep only what timing needs."""
+        width, size = sum(branch.pooling.width for branch in self.branches.values()), self.config.emotion_size
+        return nn.Sequential(nn.Linear(width, size), nn.GELU(), nn.Linear(size, len(self.config.emotions)))
 
     def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
         """Also save what `AutoModelForAudioClassification`, `AutoFeatureExtractor` and `pipeline` need."""
+        from .pipeline_valtiming import ValTimingPipeline  # transformers copies the files that this one imports
+
         self.config.auto_map = {
             "AutoConfig": "configuration_valtiming.ValTimingConfig",
             "AutoModel": "modeling_valtiming.ValTimingModel",
             "AutoModelForAudioClassification": "modeling_valtiming.ValTimingModel",
         }
+        pipeline = {
+            "impl": f"pipeline_valtiming.{ValTimingPipeline.__name__}",
+            "pt": ["AutoModelForAudioClassification"],
+        }
+        self.config.custom_pipelines = {"audio-classification": pipeline}
+        self.config.format_version = FORMAT_VERSION
         self.config.block_samples = self.encoders[0].block_samples  # for readers of config.json that lack torch
         super().save_pretrained(save_directory, **kwargs)
         for weights in Path(save_directory).glob("*.safetensors"):  # safetensors lets only the owner read them
             shutil.copymode(weights.with_name("config.json"), weights)
         Wav2Vec2FeatureExtractor(do_normalize=False, return_attention_mask=True).save_pretrained(save_directory)
-
-    def _window(self, clip: Tensor) -> Tensor:
-        """The end of the clip; for a block encoder, starting on the edge of a block."""
-        if len(clip) < WINDOW_SAMPLES:
-            raise ValueError(f"a clip needs at least {WINDOW_SAMPLES} samples (25 ms), but one has {len(clip)}")
-        excess = max(len(clip) - round(self.config.window_seconds * SAMPLE_RATE), 0)
-        return clip[excess + -excess % (self.encoders[0].block_samples or 1) :]
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:

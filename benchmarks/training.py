@@ -40,7 +40,7 @@ def plain_loss(stage: str, task: torch.nn.Module, row: Row, target: dict, device
     means = [encoder.model(audio).last_hidden_state.mean(1) for encoder in task.encoders]
     if stage == "timing":
         branches = zip(task.detector.branches.values(), means, strict=True)
-        logits = task.detector.fuse([branch.dropout(F.gelu(branch.projection(mean))) for branch, mean in branches])
+        logits = task.detector.classifier(torch.cat([branch(mean) for branch, mean in branches], dim=1))
         return target["weight"] * F.cross_entropy(logits, target["target"].long())
     pooled, alpha = task.dropout(means[0]), task.alpha_logit.sigmoid()
     emotion = target["emotion_weight"] * F.cross_entropy(task.emotion_head(pooled), target["emotion"])

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-EMOTIONS = ("anger", "disgust", "fear", "joy", "neutral", "sadness", "surprise")
+from valtiming.inference.decision import EMOTIONS as EMOTIONS
+
 SENTIMENTS = ("negative", "neutral", "positive")
 LABELS = ("non-validate", "validate")
 SPLITS = ("train", "validation", "test")

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.metrics import f1_score, recall_score
 from torch import Tensor, nn
 
 from valtiming.data_builders.schema import EMOTIONS, SENTIMENTS, column
@@ -15,6 +14,7 @@ from valtiming.train.data.balance import class_weights
 from valtiming.train.data.clips import Example
 from valtiming.train.engine.backbones import freeze, hearing_of, load_encoder
 from valtiming.train.engine.trainer import Job, StageTrainer, Target, Task
+from valtiming.train.evaluation.emotions import accuracies
 
 
 class EmotionTask(Task):
@@ -86,16 +86,6 @@ class EmotionTrainer(StageTrainer):
             "emotion": [EMOTIONS[index] for index in column((example.row for example in examples), "emotion")],
             "predicted_emotion": [EMOTIONS[index] for index in _classes(outputs)[0]],
         }
-
-
-def accuracies(labels: Sequence[int], predicted: np.ndarray) -> dict[str, float]:
-    """Unweighted accuracy is the mean recall of the classes that occur; weighted accuracy, the share of clips right."""
-    present = np.unique(labels)
-    return {
-        "macro_f1": float(f1_score(labels, predicted, labels=present, average="macro", zero_division=0)),
-        "unweighted_accuracy": float(recall_score(labels, predicted, labels=present, average="macro")),
-        "weighted_accuracy": float(np.mean(predicted == labels)),
-    }
 
 
 def _classes(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,8 @@ from valtiming.train.recipes.settings import BranchSettings, TimingStage
 class TimingTrainer(DecidingTrainer):
     def __init__(self, job: Job) -> None:
         settings: TimingStage = job.settings
-        model = load_torch_model(store.find_model(settings.init_from)) if settings.init_from else _assemble(job)
+        earlier = store.find_model(settings.init_from) if settings.init_from else None
+        model = load_torch_model(earlier) if earlier else _assemble(job)
         self._adapters = []
         for name, branch in model.branches.items():
             encoder, strategy = branch.encoder, (settings.branches.get(name) or BranchSettings()).strategy
@@ -27,7 +28,7 @@ class TimingTrainer(DecidingTrainer):
             freeze(encoder, settings.encoder.freeze_front_end or model.config.shared_front_end, depth)
             if strategy == "lora":
                 self._adapters.append(add_lora(encoder, settings.lora, depth))
-        super().__init__(job, model)
+        super().__init__(job, model, earlier)
 
     def finish(self) -> None:
         for adapter in self._adapters:

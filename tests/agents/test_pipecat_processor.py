@@ -26,7 +26,7 @@ from scipy.signal import resample_poly
 
 import valtiming
 from speech import EXAMPLES, RATE, monologue, silence, utterance
-from valtiming.inference.backends import Reading
+from valtiming.inference.decision import Reading
 from valtiming.inference.stream import Stream
 from valtiming.pipecat import ValidationDecisionFrame, ValidationTimingProcessor
 
@@ -89,8 +89,8 @@ class Llm(FrameProcessor):
 def test_the_hint_reaches_the_llm_for_that_turn_only_though_the_model_is_slow(model_dir, monkeypatch):
     detector, answers = valtiming.load(model_dir, threads=1), iter([0.9, 0.1])
 
-    def slow(clips):
-        return [threading.Event().wait(0.5) or Reading(next(answers)) for _ in clips]
+    def slow(clip):
+        return threading.Event().wait(0.5) or Reading(next(answers))
 
     monkeypatch.setattr(detector._backend, "read", slow)
     turns = UserTurnStrategies(stop=[SpeechTimeoutUserTurnStopStrategy(user_speech_timeout=0.01)])

@@ -44,7 +44,7 @@ def test_onnx_equals_torch(exported):
 
 def test_onnx_leans_to_neither_side(exported):
     fast, exact = valtiming.load(exported), valtiming.load(exported, backend="torch")
-    clips = [clip for _, clip in read_segments(DIALOGUE, find_utterances(DIALOGUE))]
+    clips = [clip for _, clip in read_segments(DIALOGUE, find_utterances(DIALOGUE))][1::2]  # those that set the offset
     assert abs(median(logit(fast.score(clip, RATE)) - logit(exact.score(clip, RATE)) for clip in clips)) < 1e-4
 
 
@@ -55,6 +55,11 @@ def test_the_starters_weights_lose_nothing_in_int8():
     ]
     weights = load_torch_model(STARTER).encoders[0].layers[0].fc1.weight.detach().numpy().T
     assert min(abs(matrix - weights).max() for matrix in matrices if matrix.shape == weights.shape) < 1e-3
+
+
+def test_the_file_carries_the_threshold(exported):
+    metadata = {entry.key: entry.value for entry in onnx.load(exported / "model.onnx").metadata_props}
+    assert json.loads(metadata["threshold"]) == valtiming.load(exported).threshold
 
 
 def test_the_file_holds_no_local_path(exported):

@@ -19,7 +19,7 @@ from valtiming.hub import publish
 from valtiming.inference.store import MODEL_PLACEHOLDER
 
 ROOT = Path(__file__).parents[2]
-CODE = {"configuration_valtiming.py", "encoders_valtiming.py", "modeling_valtiming.py"}
+CODE = {f"{name}_valtiming.py" for name in ("configuration", "encoders", "hearing", "modeling", "pipeline")}
 FILES = {"README.md", "config.json", "preprocessor_config.json", "model.safetensors", "model.onnx", *CODE}
 
 

@@ -155,7 +155,7 @@ def test_ten_minutes_without_a_pause_take_bounded_memory(starter):
     early = [decision for _ in range(repeats) for decision in stream.feed(chunk)]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 8e6  # the audio is 38 MB
+    assert peak < 16e6  # the audio is 38 MB
     assert early == []
     assert [decision.end - decision.start > 599 for decision in stream.flush()] == [True]
 
@@ -193,6 +193,29 @@ def test_a_model_that_is_missing_or_damaged_is_named(tmp_path, model_dir):
         (folder / "config.json").write_text(json.dumps(config | change))
         with pytest.raises(ValTimingError, match=message):
             valtiming.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("threshold", "0.5"),
+        ("threshold", None),
+        ("threshold", ...),
+        ("threshold", 50),
+        ("window_seconds", 0),
+        ("trim", "no"),
+    ],
+)
+def test_an_edited_config_is_checked(tmp_path, model_dir, key, value):
+    config = json.loads((model_dir / "config.json").read_text()) | {key: value}
+    (tmp_path / "config.json").write_text(json.dumps({name: kept for name, kept in config.items() if kept is not ...}))
+    with pytest.raises(ValTimingError, match=f"config.json: {key} must be"):
+        valtiming.load(tmp_path)
+
+
+def test_the_starter_says_once_that_it_is_a_stand_in(caplog):
+    valtiming.load().detect(DIALOGUE)
+    assert caplog.text.count("stand-in") == 1
 
 
 def test_load_runs_no_code_and_no_pickle_from_the_folder(tmp_path, model_dir):

@@ -10,8 +10,7 @@ from transformers import WhisperFeatureExtractor
 
 from speech import utterance
 from tiny import ENCODERS, tiny_model
-from valtiming.audio.hearing import Hearing
-from valtiming.configuration_valtiming import FORMAT_VERSION, FUSIONS, MAX_WINDOW_SECONDS, ValTimingConfig
+from valtiming.configuration_valtiming import FORMAT_VERSION, FUSIONS, ValTimingConfig
 from valtiming.encoders_valtiming import Frames
 from valtiming.modeling_valtiming import ValTimingModel
 
@@ -69,7 +68,7 @@ def test_the_log_mel_is_whispers_up_to_a_constant():
 
 @pytest.mark.parametrize("fusion", FUSIONS)
 def test_the_head_is_section_2_3_worked_out_in_numpy(fusion):
-    model, clip = tiny_model(fusion=fusion), CLIPS[0]
+    model, clip = tiny_model(fusion=fusion, trim=False), CLIPS[0]
     embeddings = []
     for branch in model.branches.values():
         frames = branch.encoder.model(((clip - clip.mean()) / clip.std(correction=0))[None]).last_hidden_state[0]
@@ -125,20 +124,10 @@ def test_calibration_and_threshold_are_applied_in_forward():
     assert output.validate.tolist() == (expected >= expected.mean()).tolist()
 
 
-@pytest.mark.parametrize("kind", ["hubert-layer", "whisper"])
-def test_the_model_and_the_detector_crop_alike(kind):
-    model = tiny_model(kind, window_seconds=1.1)
-    hearing = Hearing(1.1, False, model.encoders[0].block_samples)
-    for length in (400, 17_600, 17_601, 25_600, 40_000):
-        clip = utterance(3)[3000:][:length]
-        assert len(model._window(torch.from_numpy(clip))) == len(hearing.crop(clip)) <= 17_600
-
-
-def test_the_hub_files_and_the_package_agree_on_their_limits():
-    from valtiming.audio import hearing
+def test_the_hub_files_and_the_package_agree_on_the_format():
     from valtiming.inference import store
 
-    assert (FORMAT_VERSION, MAX_WINDOW_SECONDS) == (store.FORMAT_VERSION, hearing.MAX_WINDOW_SECONDS)
+    assert FORMAT_VERSION == store.FORMAT_VERSION
 
 
 @pytest.mark.parametrize("kind", ["hubert-group", "wavlm-layer", "whisper"])

@@ -14,8 +14,9 @@ from valtiming.encoders_valtiming import Frames
 from valtiming.train.data.augment import augment
 from valtiming.train.data.balance import class_weights, downsample
 from valtiming.train.data.units import mfcc
-from valtiming.train.emotion import EmotionTask, EmotionTrainer, accuracies
+from valtiming.train.emotion import EmotionTask, EmotionTrainer
 from valtiming.train.engine.batching import Steps, by_length
+from valtiming.train.evaluation.emotions import accuracies
 from valtiming.train.paralinguistic import MaskedUnitTask, span_mask
 from valtiming.train.recipes.settings import Augment
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from tqdm import tqdm
 
-from valtiming.audio.hearing import Hearing
 from valtiming.audio.samples import Samples
 from valtiming.audio.segments import Segment, read_segments
 from valtiming.data_builders.schema import Row
 from valtiming.errors import ValTimingError
+from valtiming.hearing_valtiming import Hearing
+from valtiming.inference.hearing import heard_part
+from valtiming.inference.store import FORMAT_VERSION
 from valtiming.train.data.cache import Cache, file_stamp, key_of
 
 
@@ -33,13 +35,13 @@ def read_clips(rows: Iterable[Row]) -> Iterator[tuple[int, Samples]]:
 
 def prepare(rows: Sequence[Row], hearing: Hearing, cache: Cache) -> list[Example]:
     """Put each row's cropped samples in the cache, unless they are there."""
-    keys = [key_of(file_stamp(row.audio), row.channel, row.start, row.end, hearing) for row in rows]
+    keys = [key_of(file_stamp(row.audio), row.channel, row.start, row.end, hearing, FORMAT_VERSION) for row in rows]
     missing = [(row, key) for row, key in zip(rows, keys, strict=True) if key not in cache]
     clips = read_clips(row for row, _ in missing)
     for index, samples in tqdm(clips, "decoding", len(missing), leave=False, disable=None, unit="clip"):
         row, key = missing[index]
         try:
-            cache.write(key, hearing.crop(samples))
+            cache.write(key, heard_part(hearing, samples))
         except ValTimingError as error:
             raise ValTimingError(f"{row.source}: {row.audio}: {error}") from error
     return [Example(row, key, cache.length(key)) for row, key in zip(rows, keys, strict=True)]

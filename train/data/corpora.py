@@ -17,10 +17,10 @@ def load_splits(data: Data, require: tuple[str, ...] = ("label",), name: str = "
     options = data.model_dump(exclude={"corpus", "dir", "limit"})
     corpus = load_corpus(data.corpus, data.dir, require=require, **options)
     rows = {split: [Row(**record) for record in corpus[split].to_list()] for split in SPLITS if split in corpus}
-    return {split: _sample(part, data.limit, data.seed) for split, part in rows.items()}
+    return {split: sample(part, data.limit, data.seed) for split, part in rows.items()}
 
 
-def _sample(rows: list[Row], limit: int | None, seed: int) -> list[Row]:
+def sample(rows: list[Row], limit: int | None, seed: int) -> list[Row]:
     return (
         rows if limit is None else [rows[i] for i in sorted(np.random.default_rng(seed).permutation(len(rows))[:limit])]
     )

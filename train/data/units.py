@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from valtiming.audio.samples import SAMPLE_RATE, Samples
-from valtiming.encoders_valtiming import FRAME_SAMPLES, WINDOW_SAMPLES
+from valtiming.encoders_valtiming import FRAME_SAMPLES
 from valtiming.errors import ValTimingError
+from valtiming.hearing_valtiming import WINDOW_SAMPLES
 from valtiming.train.data.cache import Cache, key_of
 from valtiming.train.data.clips import Example
 

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, Wav2Vec2FeatureExtractor
 from transformers.models.whisper.modeling_whisper import WhisperEncoder, sinusoids
 
-from valtiming.audio.hearing import Hearing
 from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.encoders_valtiming import ENCODERS, FRAME_SAMPLES, Encoder
 from valtiming.errors import ValTimingError
+from valtiming.hearing_valtiming import Hearing
 from valtiming.quiet import quiet_transformers
 from valtiming.train.recipes.settings import Clips, EncoderSettings, Lora
 

@@ -20,11 +20,11 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 from transformers import PrinterCallback, ProgressCallback, Trainer
 
-from valtiming.audio.hearing import Hearing
-from valtiming.audio.samples import SAMPLE_RATE
+from valtiming.audio.samples import SAMPLE_RATE, Samples
 from valtiming.data_builders.schema import Row
 from valtiming.encoders_valtiming import Encoder, Frames
 from valtiming.errors import ValTimingError
+from valtiming.hearing_valtiming import Hearing
 from valtiming.modeling_valtiming import Pooling
 from valtiming.train.data.augment import augment
 from valtiming.train.data.cache import Cache
@@ -54,6 +54,7 @@ class Job:
     cache: Cache
     sources: dict[str, str | Path] = field(default_factory=dict)  # the weights that each encoder starts from
     inputs: dict[str, Path] = field(default_factory=dict)  # what earlier stages made, by stage
+    emotion_rows: dict[str, list[Row]] = field(default_factory=dict)  # the emotion stage's, by split
 
 
 class Task(nn.Module):
@@ -100,11 +101,12 @@ class StageTrainer(Trainer):
     control: Any
 
     def __init__(self, job: Job, task: Task, hearing: Hearing, depths: Sequence[int | None] | None = None) -> None:
-        self.job = job
+        self.job, self.hearing = job, hearing
         # Taken from the Trainer, whose own smoothing needs a model with a config and unweighted labels.
         task.label_smoothing, job.args.label_smoothing_factor = job.args.label_smoothing_factor, 0.0
         with job.args.main_process_first(local=False):
             self.examples = {split: prepare(rows, hearing, job.cache) for split, rows in job.rows.items()}
+        self.findings: dict[str, Any] = {}  # for the stage's metrics, beside the scores of its splits
         self._stopping = Stopping(job.settings.patience)
         size = batch_size(job.settings)
         steps = Steps(len(self.examples["train"]), size, job.args.seed, lambda: self.state.global_step)
@@ -152,6 +154,10 @@ class StageTrainer(Trainer):
         ]
         for pooling, branch in zip(poolings, zip(*sums, strict=True), strict=True):
             pooling.standardize(torch.cat(branch))
+
+    def altered(self, example: Example, rng: np.random.Generator) -> Samples:
+        """A clip after augmentation, cropped as any clip would be."""
+        return self.hearing.crop(augment(self.job.cache.read(example.key), self.job.settings.augment, rng))
 
     def fit(self) -> None:
         """Train, from the last whole checkpoint if there is one, and end on the best weights."""
@@ -272,7 +278,7 @@ class StageTrainer(Trainer):
         """The chosen clips in batches of like length; with `rngs`, augmented."""
         settings = getattr(self.job.settings, "augment", None)
         altered = {
-            index: augment(self.job.cache.read(examples[index].key), settings, rngs[index])
+            index: self.altered(examples[index], rngs[index])
             for index in indices
             if rngs and settings and rngs[index].random() < settings.share
         }

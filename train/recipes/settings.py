@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from valtiming.audio.hearing import MAX_WINDOW_SECONDS
-from valtiming.data_builders.schema import SplitBy
+from valtiming.data_builders.schema import EMOTIONS, SplitBy
+from valtiming.hearing_valtiming import MAX_WINDOW_SECONDS
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -93,6 +93,7 @@ class DecidingStage(Stage):
     threshold: Share | Literal["auto"] = "auto"
     target_precision: Annotated[float, Field(gt=0, le=1)] | None = None
     label_meaning: str | None = None
+    emotion_copies: Count | None = None  # augmented copies of each clip for the emotion head
 
     @model_validator(mode="after")
     def _one_way_to_a_threshold(self) -> Self:
@@ -161,6 +162,13 @@ class DistilStage(DecidingStage):
     unlabelled: Paths = []  # learned from the teacher alone
     extra: Paths = []  # learned from their labels alone: speech on which the teacher cannot be trusted
     extra_repeats: Count = 1
+    emotion_rates: dict[str, Share] | None = None  # decide from the emotions, and learn nothing from the labels
+
+    @model_validator(mode="after")
+    def _rates_of_known_emotions(self) -> Self:
+        if unknown := set(self.emotion_rates or ()) - set(EMOTIONS):
+            raise ValueError(f"emotion_rates: {min(unknown)} is not one of {', '.join(EMOTIONS)}")
+        return self
 
 
 class Origin(NamedTuple):
@@ -209,5 +217,5 @@ class Recipe(Settings):
     def needs(self, name: str) -> list[str]:
         """The stages whose results this one starts from."""
         if name == "distil" and not self.distil.teacher:
-            return ["timing"]
+            return ["timing"] if self.timing.enabled or self.distil.soft_weight or self.distil.unlabelled else []
         return [stage for stage in STAGES if any(origin.stage == stage for origin in self.origins(name).values())]

@@ -37,6 +37,7 @@ class Step:
     name: str
     rows: Splits
     identity: dict[str, Any]
+    emotion_rows: Splits
 
 
 def plan(recipe: Recipe, folder: RunFolder, only: Sequence[str] | None, fold: int | None) -> list[Step]:
@@ -53,7 +54,10 @@ def plan(recipe: Recipe, folder: RunFolder, only: Sequence[str] | None, fold: in
     names = [name for name in STAGES if name in wanted]
     for name in names:
         if name not in enabled:
-            raise ValTimingError("distil needs a teacher: enable the timing stage, or give distil.teacher=MODEL")
+            raise ValTimingError(
+                "distil needs a teacher: enable the timing stage, or give distil.teacher=MODEL. "
+                "With distil.soft_weight=0 it learns from the labels alone"
+            )
         if only and name not in only and not folder.metrics(name):
             raise ValTimingError(f"the {name} stage must run first, or be skipped with {name}.enabled=false")
         training_arguments(recipe.stage(name), folder.path, recipe.seed, TRAINERS[name].metrics)
@@ -66,7 +70,7 @@ def plan(recipe: Recipe, folder: RunFolder, only: Sequence[str] | None, fold: in
             **{f"the {need} stage": key_of(steps[need].identity) for need in recipe.needs(name)},
         }
         identity = {**recipe.stage(name).model_dump(exclude=_INCIDENTAL), "seed": recipe.seed, "digests": digests}  # type: ignore[arg-type]
-        steps[name] = Step(name, rows[name], json.loads(json.dumps(identity)))
+        steps[name] = Step(name, rows[name], json.loads(json.dumps(identity)), rows.get("emotion", {}))
         folder.check(name, steps[name].identity)
     return [step for step in steps.values() if not only or step.name in only]
 

@@ -35,7 +35,7 @@ def train_stage(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> 
     inputs = {need: folder.result(need) for need in recipe.needs(name)}
     sources = {key: inputs.get(origin.stage or "") or origin.backbone for key, origin in recipe.origins(name).items()}
     set_seed(recipe.seed)
-    trainer = TRAINERS[name](Job(name, recipe.stage(name), rows, path, args, cache, sources, inputs))
+    trainer = TRAINERS[name](Job(name, recipe.stage(name), rows, path, args, cache, sources, inputs, step.emotion_rows))
     trainer.fit()
     scored = ["validation", "test"] if recipe.score_test and "test" in rows else ["validation"]
     scores = {split: _score(trainer, split) for split in scored}
@@ -48,6 +48,7 @@ def train_stage(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> 
         write_json(path / "log.json", trainer.state.log_history)
         metrics = {
             **scores,
+            **trainer.findings,
             "rows": {split: len(examples) for split, examples in trainer.examples.items()},
             "steps": trainer.state.global_step,
             "best_step": trainer.state.best_global_step,
@@ -62,7 +63,7 @@ def train_stage(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> 
             write_card(result, recipe, {**folder.all_metrics(), name: metrics})
         write_json(path / "metrics.json", metrics)
         if recipe.score_test:  # otherwise the checkpoints are kept, to score the test split from later
-            shutil.rmtree(args.output_dir)
+            shutil.rmtree(args.output_dir, ignore_errors=True)
     trainer.accelerator.wait_for_everyone()
 
 

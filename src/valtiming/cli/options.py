@@ -1,13 +1,10 @@
 """What the commands that run a model share."""
 
 import argparse
-import logging
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from valtiming.inference.detector import Detector
-
-logger = logging.getLogger(__name__)
 
 
 def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +28,4 @@ def load_detector(args: argparse.Namespace) -> tuple["Detector", dict[str, Any]]
     detector = load(args.model, threads=args.threads, device=args.device)
     options = {"threshold": args.threshold, "min_gap": args.min_gap, "silence": args.silence}
     detector.stream(SAMPLE_RATE, **options)
-    if detector.is_starter:
-        logger.info("%s", detector.label_meaning)
     return detector, options

@@ -1,5 +1,6 @@
 """A Hub-ready folder: weights, remote code, card, and an ONNX file that has been checked against them."""
 
+import json
 import logging
 import os
 import shutil
@@ -9,19 +10,21 @@ from pathlib import Path
 import numpy as np
 
 from valtiming.audio.decoding import AudioPath
-from valtiming.audio.hearing import Hearing
 from valtiming.audio.samples import Samples
 from valtiming.audio.segments import read_segments
 from valtiming.audio.utterances import find_utterances
 from valtiming.errors import ValTimingError
 from valtiming.files import replacing
+from valtiming.hearing_valtiming import Hearing
 from valtiming.inference import store
 from valtiming.inference.backends import Backend, Clip, TorchBackend, load_torch_model, onnx_backend
+from valtiming.inference.hearing import heard_part
 from valtiming.inference.store import EXAMPLE
 from valtiming.runtime import onnx_session
 
 MEAN_TOLERANCE, WORST_TOLERANCE = 0.03, 0.15  # in probability
 MAX_OFFSET = 0.5  # in log-odds; more than this is no rounding error
+_METADATA = ("threshold", "emotions", "window_seconds", "trim", "block_samples")  # for those who have only this file
 
 logger = logging.getLogger(__name__)
 
@@ -69,23 +72,23 @@ def add_onnx(folder: Path, clips: Sequence[Samples]) -> None:
 
     model, config = load_torch_model(folder), store.read_config(folder)
     hearing = Hearing.of(config)
-    heard = [hearing.crop(clip) for clip in clips]
+    heard = [heard_part(hearing, clip) for clip in clips]
 
     def scores(backend: Backend) -> np.ndarray:
-        return np.clip(
-            [reading.probability for reading in backend.read([Clip(clip) for clip in heard])], 1e-6, 1 - 1e-6
-        )
+        return np.clip([backend.read(Clip(clip)).probability for clip in heard], 1e-6, 1 - 1e-6)
 
     def onnx_scores(path: Path) -> np.ndarray:
-        return scores(onnx_backend(onnx_session(path, threads=0), hearing.block_samples))
+        return scores(onnx_backend(onnx_session(path, threads=0), config))
 
+    metadata = {key: json.dumps(config.get(key)) for key in _METADATA}
     exact = scores(TorchBackend(model))
     with replacing(folder / store.ONNX_FILE) as path:
-        write_onnx(model, path, {store.DIGEST_KEY: store.digest(folder)})
+        write_onnx(model, path, {store.DIGEST_KEY: store.digest(folder), **metadata})
         # Rounded weights push every clip the same way, and pooling averages out little else.
-        offset = np.median(logit(exact) - logit(onnx_scores(path)))
-        shift_log_odds(path, float(np.clip(offset, -MAX_OFFSET, MAX_OFFSET)))
-        gaps = np.abs(onnx_scores(path) - exact)
+        # That lean is measured on every second clip and taken out, and the file is then checked on the others.
+        leans = (logit(exact) - logit(onnx_scores(path)))[1::2]
+        shift_log_odds(path, float(np.clip(np.median(leans) if len(leans) else 0, -MAX_OFFSET, MAX_OFFSET)))
+        gaps = np.abs(onnx_scores(path) - exact)[::2]
         found = f"{gaps.mean():.4f} on average and {gaps.max():.4f} at most, over {len(gaps)} utterances"
         if not (gaps.mean() <= MEAN_TOLERANCE and gaps.max() <= WORST_TOLERANCE):
             raise DisagreementError(f"int8 ONNX disagrees with torch: probabilities differ by {found}")

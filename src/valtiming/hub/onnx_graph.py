@@ -21,22 +21,22 @@ _STEPS = 64  # from zero to a row's largest weight, in ONNX Runtime's reduced in
 
 
 class _WholeClip(nn.Module):
-    """samples -> probability"""
+    """samples -> the heads' outputs"""
 
     def __init__(self, model: ValTimingModel) -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, samples: Tensor) -> Tensor:
+    def forward(self, samples: Tensor) -> dict[str, Tensor]:
         frames: list[Frames] = []
         for encoder in self.model.encoders:
             shared = frames and self.model.config.shared_front_end
             frames.append(frames[0] if shared else Frames.alone(encoder.front_end(samples)))
-        return self.model.classify(frames).softmax(-1)[:, 1]
+        return self.model.read(self.model.sums(frames)).probabilities()
 
 
 class _OneBlock(nn.Module):
-    """(a block's samples, the sums of the blocks before it) -> (this block's sums, the probability so far)"""
+    """(a block's samples, the sums of the blocks before it) -> this block's sums, and the heads' outputs so far"""
 
     def __init__(self, model: ValTimingModel) -> None:
         super().__init__()
@@ -46,11 +46,10 @@ class _OneBlock(nn.Module):
         encoders = cast(list[BlockEncoder], self.model.encoders)
         return torch.cat([encoder.encode_block(samples) for encoder in encoders], dim=1)
 
-    def forward(self, samples: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, samples: Tensor, earlier: Tensor) -> dict[str, Tensor]:
         sums = self.sums(samples)
         sizes = [len(encoder.layers) if encoder.layer_mix else 1 for encoder in self.model.encoders]
-        parts = zip(self.model.branches.values(), (earlier + sums).split(sizes, dim=1), strict=True)
-        return sums, self.model.fuse([branch.project(part) for branch, part in parts]).softmax(-1)[:, 1]
+        return {"sums": sums, **self.model.read((earlier + sums).split(sizes, dim=1)).probabilities()}
 
 
 def write_onnx(model: ValTimingModel, path: Path, metadata: dict[str, str]) -> None:
@@ -90,10 +89,13 @@ def round_weights(model: ValTimingModel) -> None:
 
 
 def shift_log_odds(path: Path, offset: float) -> None:
-    """Add `offset` to the log-odds of "validate", just before the file's last softmax."""
+    """Add `offset` to the log-odds of "validate", just before the softmax that gives its probability."""
     model = onnx.load(path)
     nodes = model.graph.node
-    last = max(index for index, node in enumerate(nodes) if node.op_type == "Softmax")
+    makers = {name: index for index, node in enumerate(nodes) for name in node.output}
+    last = makers["probability"]
+    while nodes[last].op_type != "Softmax":
+        last = makers[nodes[last].input[0]]
     model.graph.initializer.append(onnx.helper.make_tensor("int8_offset", onnx.TensorProto.FLOAT, [2], [0, offset]))
     shift = onnx.helper.make_node("Add", [nodes[last].input[0], "int8_offset"], ["shifted_logits"])
     nodes[last].input[0] = shift.output[0]
@@ -122,7 +124,7 @@ def _trace(model: ValTimingModel, path: Path) -> None:
             tuple(inputs.values()),
             path,
             input_names=list(inputs),
-            output_names=["sums", "probability"] if block else ["probability"],
+            output_names=list(graph(*inputs.values())),
             dynamic_shapes=[length, None][: len(inputs)],
             dynamo=True,
             external_data=True,

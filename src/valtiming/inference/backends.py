@@ -1,16 +1,15 @@
 """The ways to run a model: ONNX Runtime, whole or block by block, and torch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from valtiming.audio.samples import SAMPLE_RATE, Samples
+from valtiming.audio.samples import Samples
 from valtiming.errors import ValTimingError
-
-_GPU_BATCH_SAMPLES = 120 * SAMPLE_RATE
+from valtiming.inference.decision import Reading
 
 
 @dataclass
@@ -18,15 +17,7 @@ class Clip:
     """What the model hears of one utterance, with any blocks of it that were encoded while it was spoken."""
 
     samples: Samples
-    start: int = 0
-    encoded: dict[int, np.ndarray] = field(default_factory=dict)  # by the block's start
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What the model makes of one utterance."""
-
-    probability: float  # of "validate"
+    encoded: dict[bytes, np.ndarray] = field(default_factory=dict)  # by the block's samples
 
 
 class Backend:
@@ -34,11 +25,19 @@ class Backend:
 
     name: str
 
-    def read(self, clips: Sequence[Clip]) -> list[Reading]:
+    def __init__(self, emotions: Sequence[str] | None) -> None:
+        self._emotions = emotions or ()
+
+    def read(self, clip: Clip) -> Reading:
         raise NotImplementedError
 
     def encode_ahead(self, clip: Clip) -> None:
         """Do what can be done for an utterance that has not ended."""
+
+    def _reading(self, outputs: Mapping[str, np.ndarray]) -> Reading:
+        """An ONNX file of format version 1 gives only the probability."""
+        emotions = dict(zip(self._emotions, outputs["emotions"][0].tolist(), strict=True)) if self._emotions else None
+        return Reading(float(outputs["probability"][0]), emotions, outputs.get("embedding", [None])[0])
 
 
 class OnnxBackend(Backend):
@@ -46,11 +45,14 @@ class OnnxBackend(Backend):
 
     name = "onnx"
 
-    def __init__(self, session: Any) -> None:
+    def __init__(self, session: Any, emotions: Sequence[str] | None) -> None:
+        super().__init__(emotions)
         self._session = session
+        self._outputs = [output.name for output in session.get_outputs()]
 
-    def read(self, clips: Sequence[Clip]) -> list[Reading]:
-        return [Reading(float(self._session.run(["probability"], self._inputs(clip))[0][0])) for clip in clips]
+    def read(self, clip: Clip) -> Reading:
+        results = self._session.run(self._outputs, self._inputs(clip))
+        return self._reading(dict(zip(self._outputs, results, strict=True)))
 
     def _inputs(self, clip: Clip) -> dict[str, np.ndarray]:
         return {"samples": clip.samples}
@@ -59,51 +61,50 @@ class OnnxBackend(Backend):
 class BlockBackend(OnnxBackend):
     """The compact model. Each block gives sums over its frames; the last call adds up the earlier ones and decides."""
 
-    def __init__(self, session: Any, block_samples: int) -> None:
-        super().__init__(session)
+    def __init__(self, session: Any, emotions: Sequence[str] | None, block_samples: int) -> None:
+        super().__init__(session, emotions)
         self._size = block_samples
         self._nothing = np.zeros(session.get_inputs()[1].shape, np.float32)
 
     def encode_ahead(self, clip: Clip) -> None:
-        for offset in self._earlier(clip):
-            if clip.start + offset not in clip.encoded:
-                inputs = {"samples": clip.samples[offset : offset + self._size], "earlier": self._nothing}
-                clip.encoded[clip.start + offset] = self._session.run(["sums"], inputs)[0]
+        self._earlier(clip)
 
     def _inputs(self, clip: Clip) -> dict[str, np.ndarray]:
-        self.encode_ahead(clip)
-        offsets = self._earlier(clip)
-        earlier = sum((clip.encoded[clip.start + offset] for offset in offsets), self._nothing)
-        return {"samples": clip.samples[len(offsets) * self._size :], "earlier": earlier}
+        earlier = self._earlier(clip)
+        return {"samples": clip.samples[len(earlier) * self._size :], "earlier": sum(earlier, self._nothing)}
 
-    def _earlier(self, clip: Clip) -> range:
-        """Where each block but the last begins."""
-        return range(0, len(clip.samples) - self._size, self._size)
+    def _earlier(self, clip: Clip) -> list[np.ndarray]:
+        """The sums of each block but the last. Blocks that the clip no longer holds are forgotten."""
+        known, earlier = dict(clip.encoded), []
+        clip.encoded.clear()
+        for start in range(0, len(clip.samples) - self._size, self._size):
+            block = clip.samples[start : start + self._size]
+            sums = known.get(key := block.tobytes())
+            if sums is None:
+                sums = self._session.run(["sums"], {"samples": block, "earlier": self._nothing})[0]
+            clip.encoded[key] = sums
+            earlier.append(sums)
+        return earlier
 
 
 class TorchBackend(Backend):
     name = "torch"
 
     def __init__(self, model: Any) -> None:
+        super().__init__(model.config.emotions)
         self.model = model.eval()
 
-    def read(self, clips: Sequence[Clip]) -> list[Reading]:
+    def read(self, clip: Clip) -> Reading:
         import torch
 
-        from valtiming.encoders_valtiming import Frames
-
-        longest = max((len(clip.samples) for clip in clips), default=1)
-        size = 1 if self.model.device.type == "cpu" else max(_GPU_BATCH_SAMPLES // longest, 1)  # a CPU pays for padding
-        probabilities = []
-        for first in range(0, len(clips), size):
-            batch = Frames.pad([torch.tensor(clip.samples, device=self.model.device) for clip in clips[first:][:size]])
-            with torch.inference_mode():
-                probabilities += self.model(batch.values, batch.mask).logits.softmax(-1)[:, 1].tolist()
-        return list(map(Reading, probabilities))
+        with torch.inference_mode():
+            heads = self.model.read(self.model.encode([torch.tensor(clip.samples, device=self.model.device)]))
+        return self._reading({name: values.cpu().numpy() for name, values in heads.probabilities().items()})
 
 
-def onnx_backend(session: Any, block_samples: int | None) -> Backend:
-    return BlockBackend(session, block_samples) if block_samples else OnnxBackend(session)
+def onnx_backend(session: Any, config: Mapping[str, Any]) -> Backend:
+    emotions, blocks = config.get("emotions"), config.get("block_samples")
+    return BlockBackend(session, emotions, blocks) if blocks else OnnxBackend(session, emotions)
 
 
 def load_torch_model(folder: Path) -> Any:

@@ -2,9 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from valtiming.errors import ValTimingError
+
+EMOTIONS = ("anger", "disgust", "fear", "joy", "neutral", "sadness", "surprise")
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,25 @@ class Decision:
     end: float
     probability: float
     validate: bool
+    emotion: str | None = None  # the likeliest; None for a model with no emotion head
+    emotions: dict[str, float] | None = field(default=None, hash=False)  # each one's probability
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the model makes of one utterance."""
+
+    probability: float  # of "validate"
+    emotions: dict[str, float] | None = None
+    embedding: np.ndarray | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def emotion(self) -> str | None:
+        return max(self.emotions, key=self.emotions.__getitem__) if self.emotions else None
+
+    def at(self, channel: int, start: float, end: float) -> Decision:
+        """As a decision that a `Policy` has yet to answer."""
+        return Decision(channel, start, end, self.probability, False, self.emotion, self.emotions)
 
 
 class Policy:
@@ -32,15 +55,16 @@ class Policy:
         self._threshold, self._min_gap = threshold, min_gap
         self._last: dict[int, float] = {}
 
-    def decide(self, channel: int, start: float, end: float, probability: float) -> Decision:
-        validate = bool(probability >= self._threshold and end - self._last.get(channel, -math.inf) >= self._min_gap)
+    def decide(self, heard: Decision) -> Decision:
+        rested = heard.end - self._last.get(heard.channel, -math.inf) >= self._min_gap
+        validate = bool(heard.probability >= self._threshold and rested)
         if validate:
-            self._last[channel] = end
-        return Decision(channel, start, end, probability, validate)
+            self._last[heard.channel] = heard.end
+        return replace(heard, validate=validate)
 
 
 def decide(decisions: Iterable[Decision], threshold: float, min_gap: float = 0.0) -> list[Decision]:
     """Answer again under another threshold or gap, without running the model. The result is ordered by end time."""
     policy = Policy(threshold, min_gap)
     ordered = sorted(decisions, key=lambda decision: (decision.end, decision.channel))
-    return [policy.decide(old.channel, old.start, old.end, old.probability) for old in ordered]
+    return [policy.decide(old) for old in ordered]

@@ -12,15 +12,16 @@ from numpy.typing import ArrayLike
 
 from valtiming.audio.channels import Channel, mono, route
 from valtiming.audio.decoding import AudioPath, read_blocks
-from valtiming.audio.hearing import Hearing
 from valtiming.audio.samples import SAMPLE_RATE, Samples, as_channels, in_blocks, resample
 from valtiming.audio.segments import Segment, cut_segments
 from valtiming.audio.vad import DEFAULT_SILENCE
 from valtiming.errors import ValTimingError
 from valtiming.extras import needing
+from valtiming.hearing_valtiming import Hearing
 from valtiming.inference import store
 from valtiming.inference.backends import Backend, Clip, TorchBackend, load_torch_model, onnx_backend
-from valtiming.inference.decision import Decision, Policy, decide
+from valtiming.inference.decision import Decision, Policy, Reading, decide
+from valtiming.inference.hearing import heard_part
 from valtiming.inference.stream import Stream
 from valtiming.runtime import onnx_session
 
@@ -43,8 +44,12 @@ class Detector:
 
     def score(self, samples: ArrayLike, sampling_rate: int) -> float:
         """The probability that a listener should validate at the end of this one utterance."""
+        return self.analyze(samples, sampling_rate).probability
+
+    def analyze(self, samples: ArrayLike, sampling_rate: int) -> Reading:
+        """That `probability`, with the `emotion`, each of the `emotions`' probabilities, and the `embedding`."""
         clip = mono(resample(as_channels(samples), sampling_rate))
-        return self._backend.read([Clip(self.hearing.crop(clip))])[0].probability
+        return self._backend.read(Clip(heard_part(self.hearing, clip)))
 
     def detect(
         self,
@@ -74,7 +79,8 @@ class Detector:
             if segments is not None:
                 return decide(self._score_segments(blocks, segments, channel), threshold, min_gap)
             stream = Stream(self._backend, self.hearing, route(blocks(), channel), policy, SAMPLE_RATE, silence)
-            return [decision for block in blocks() for decision in stream.feed(block)] + stream.flush()
+            decisions = [decision for block in blocks() for decision in stream.feed(block)] + stream.flush()
+            return sorted(decisions, key=lambda decision: (decision.end, decision.channel))
         except ValTimingError as error:
             if isinstance(audio, str | os.PathLike) and not str(error).startswith(f"{audio}: "):
                 raise ValTimingError(f"{audio}: {error}") from error
@@ -115,10 +121,10 @@ class Detector:
                 start = segment.start or 0.0
                 end = start + len(samples) / SAMPLE_RATE if segment.end is None else segment.end
                 try:
-                    probability = self.score(samples, SAMPLE_RATE)
+                    reading = self.analyze(samples, SAMPLE_RATE)
                 except ValTimingError as error:
                     raise ValTimingError(f"the segment from {start:g} s to {end:g} s: {error}") from error
-                yield Decision(segment.channel or 0, start, end, probability, False)
+                yield reading.at(segment.channel or 0, start, end)
 
 
 def load(
@@ -143,6 +149,8 @@ def load(
         raise ValTimingError(
             f"{folder}: no current ONNX file to run on {device}; `valtiming export` makes one for CPUs"
         )
+    if model is None:
+        logger.warning("%s", config["label_meaning"])
     name = "starter" if model is None else str(model)
     return Detector(runner or _torch(model, threads, device), config, name, is_starter=model is None)
 
@@ -159,7 +167,7 @@ def _onnx(model: store.ModelName, folder: Path, config: dict[str, Any], threads:
     if session.get_modelmeta().custom_metadata_map.get(store.DIGEST_KEY) != store.digest(folder, model):
         logger.warning("%s was made from other weights, so torch is used; `valtiming export` renews it.", path)
         return None
-    return onnx_backend(session, blocks)
+    return onnx_backend(session, config)
 
 
 def _torch(model: store.ModelName, threads: int | None, device: str) -> Backend:

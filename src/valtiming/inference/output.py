@@ -13,7 +13,7 @@ from valtiming.formats.elan import elan_text
 from valtiming.formats.tables import table_text
 from valtiming.formats.textgrid import textgrid_text
 from valtiming.formats.tiers import Interval, Tier
-from valtiming.inference.decision import Decision
+from valtiming.inference.decision import EMOTIONS, Decision
 
 FORMATS = {
     "table": ".txt",
@@ -23,7 +23,7 @@ FORMATS = {
     "eaf": ".eaf",
     "audacity": ".txt",
 }
-COLUMNS = ("file", *(field.name for field in fields(Decision)))
+COLUMNS = ("file", *(field.name for field in fields(Decision) if field.name != "emotions"), *EMOTIONS)
 
 
 def render(
@@ -45,7 +45,7 @@ def render(
         case "table":
             return _table(file, decisions, header)
         case "jsonl":
-            return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in table_rows(file, decisions))
+            return "".join(json.dumps({"file": file, **asdict(d)}, ensure_ascii=False) + "\n" for d in decisions)
         case "csv":
             return table_text(table_rows(file, decisions), COLUMNS, header=header)
         case "textgrid":
@@ -58,7 +58,9 @@ def render(
 
 
 def table_rows(file: str, decisions: Sequence[Decision]) -> list[dict[str, object]]:
-    return [{"file": file, **asdict(decision)} for decision in decisions]
+    """With COLUMNS: each emotion's probability has its own."""
+    rows = ({"file": file, **asdict(decision), **(decision.emotions or {})} for decision in decisions)
+    return [{column: row.get(column) for column in COLUMNS} for row in rows]
 
 
 def _answer(decision: Decision) -> str:
@@ -66,17 +68,19 @@ def _answer(decision: Decision) -> str:
 
 
 def _caption(decision: Decision) -> str:
-    return f"{_answer(decision)} ({decision.probability:.3f})"
+    emotion = f", {decision.emotion}" if decision.emotion else ""
+    return f"{_answer(decision)} ({decision.probability:.3f}{emotion})"
 
 
 def _table(file: str, decisions: Sequence[Decision], header: bool) -> str:
     """The file comes last, so that the columns of several recordings line up."""
-    line = "{:>7}  {:>8}  {:>8}  {:>11}  {:<12}  {}\n".format
+    line = "{:>7}  {:>8}  {:>8}  {:>11}  {:<12}  {:<8}  {}\n".format
     name = file if file.isprintable() else repr(file)
     rows = (
-        line(d.channel, f"{d.start:.2f}", f"{d.end:.2f}", f"{d.probability:.3f}", _answer(d), name) for d in decisions
+        line(d.channel, f"{d.start:.2f}", f"{d.end:.2f}", f"{d.probability:.3f}", _answer(d), d.emotion or "-", name)
+        for d in decisions
     )
-    return header * line("channel", "start", "end", "probability", "decision", "file") + "".join(rows)
+    return header * line("channel", "start", "end", "probability", "decision", "emotion", "file") + "".join(rows)
 
 
 def _tiers(decisions: Sequence[Decision]) -> list[Tier]:

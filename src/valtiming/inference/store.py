@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import Any
 
 from valtiming.errors import ValTimingError
 from valtiming.files import write_json
+from valtiming.hearing_valtiming import MAX_WINDOW_SECONDS, SAMPLE_RATE, WINDOW_SAMPLES
 
 STARTER = Path(__file__).parents[1] / "starter"
 EXAMPLE = Path(__file__).parents[1] / "dialogue.opus"
@@ -18,7 +20,7 @@ CARD_FILE = "README.md"
 MODEL_PLACEHOLDER = '"path/to/this/model"'  # in a card's code samples; publishing puts the Hub id there
 ONNX_FILE = "model.onnx"
 DIGEST_KEY = "valtiming_digest"
-FORMAT_VERSION = 1  # as in configuration_valtiming.py, which imports transformers
+FORMAT_VERSION = 2  # as in configuration_valtiming.py, which imports transformers
 
 # What an ONNX graph is built from. The threshold and the like are read from config.json, and may be edited.
 _COMPILED = ("branches", "shared_front_end", "fusion", "fusion_heads", "calibration_scale", "calibration_bias")
@@ -53,9 +55,33 @@ def read_config(folder: Path) -> dict[str, Any]:
         raise ValTimingError(f"{folder}: not a model folder: it has no readable config.json") from error
     if not isinstance(config, dict) or config.get("model_type") != "valtiming" or "format_version" not in config:
         raise ValTimingError(f"{folder}: not a valtiming model")
-    if config["format_version"] > FORMAT_VERSION:
+    if isinstance(config["format_version"], int) and config["format_version"] > FORMAT_VERSION:
         raise ValTimingError(f"{folder}: format version {config['format_version']} needs a newer valtiming")
+    _check_settings(config, folder / "config.json")
     return config
+
+
+def _check_settings(config: dict[str, Any], path: Path) -> None:
+    """People edit this file."""
+    shortest = max(config.get("block_samples") or 0, WINDOW_SAMPLES) / SAMPLE_RATE
+    ranges = {
+        "format_version": (1, FORMAT_VERSION),
+        "threshold": (0, 1),
+        "window_seconds": (shortest, MAX_WINDOW_SECONDS),
+        "calibration_scale": (0, math.inf),
+        "calibration_bias": (-math.inf, math.inf),
+    }
+    wanted = {
+        key: f"a number from {low:g} to {high:g}, without quotation marks"
+        for key, (low, high) in ranges.items()
+        if type(config.get(key)) not in (int, float) or not low <= config[key] <= high
+    }
+    for key, kind, words in (("trim", bool, "true or false"), ("label_meaning", str, "text")):
+        if not isinstance(config.get(key), kind):
+            wanted[key] = words
+    for key, words in wanted.items():
+        found = json.dumps(config[key]) if key in config else "missing"
+        raise ValTimingError(f"{path}: {key} must be {words}, but is {found}")
 
 
 def digest(folder: Path, model: ModelName = None) -> str:

@@ -1,0 +1,1 @@
+../../hearing_valtiming.py

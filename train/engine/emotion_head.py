@@ -1,0 +1,68 @@
+"""Fitting a finished model's emotion head. It comes after the stage's own training, and so cannot change it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from valtiming.data_builders.schema import EMOTIONS
+from valtiming.modeling_valtiming import ValTimingModel
+
+_EPOCHS, _FEWEST_STEPS, _BATCH = 25, 200, 64
+_RATE, _SMOOTHING, _DROPOUT = 2e-3, 0.1, 0.3
+
+
+@torch.enable_grad()
+def fit_head(model: ValTimingModel, features: Tensor, targets: Tensor) -> None:
+    """`features` are pooled: (copies, clips, width), the clean clips first. `targets` are (clips, 7) probabilities."""
+    model.config.emotions = list(EMOTIONS)
+    head = model.new_emotion_head().to(features.device)
+    deviation, center = torch.std_mean(features[0], dim=0, correction=0)
+    scale = 2 * (deviation + 0.1 * deviation.mean()) + 1e-6
+    features = (features - center) / scale
+    weights = targets @ targets.sum(0).clamp(min=1).rsqrt()  # halfway to balanced classes
+    weights /= weights.mean()
+    steps = max(_EPOCHS * len(targets) // _BATCH, _FEWEST_STEPS)
+    optimizer = torch.optim.AdamW(head.parameters(), _RATE, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, total_steps=steps, pct_start=0.1)
+    for _ in range(steps):
+        copies, clips = torch.randint(len(features), (2, _BATCH)), torch.randint(len(targets), (_BATCH,))
+        logits, again = head(F.dropout(features[copies, clips], _DROPOUT))  # two copies of a clip should agree
+        losses = F.cross_entropy(logits, targets[clips], reduction="none", label_smoothing=_SMOOTHING)
+        optimizer.zero_grad()
+        ((weights[clips] * losses).mean() + F.mse_loss(logits, again)).backward()
+        optimizer.step()
+        schedule.step()
+    first = head.requires_grad_(False)[0]
+    assert isinstance(first, nn.Linear)
+    first.weight.div_(scale)  # so that the head takes the features as the model pools them
+    first.bias.sub_(first.weight @ center)
+    model.emotion_head = head
+
+
+def calibrate_head(head: nn.Sequential, features: Tensor, targets: Tensor) -> None:
+    """Scale the logits so that held-out speakers' emotions get the most likely probabilities."""
+    logits = head(features)
+    best = minimize_scalar(lambda scale: F.cross_entropy(scale * logits, targets).item(), bounds=(0.05, 4))
+    for parameter in head[-1].parameters():
+        parameter.data *= float(best.x)
+
+
+@torch.no_grad()
+def decide_by_emotion(model: ValTimingModel, features: Tensor, rates: Mapping[str, float]) -> None:
+    """Make a one-branch model answer with the rate at which listeners validate the emotions that it hears.
+
+    The projection becomes the emotion head's hidden layer, and the classifier the line that best gives that rate's
+    log-odds. The result is an ordinary model, which training can go on from.
+    """
+    assert model.emotion_head is not None
+    (branch,) = model.branches.values()
+    branch.projection.load_state_dict(model.emotion_head[0].state_dict())
+    chance = model.emotion_head(features).softmax(-1) @ features.new_tensor([rates.get(name, 0) for name in EMOTIONS])
+    hidden = F.pad(model.emotion_head[:2](features), (0, 1), value=1)
+    line = np.linalg.lstsq(hidden.cpu().double().numpy(), chance.logit(1e-3).cpu().numpy(), rcond=1e-4)[0]
+    rows = torch.outer(torch.tensor([0.0, 1.0]), torch.from_numpy(line).float())
+    model.classifier.load_state_dict({"weight": rows[:, :-1], "bias": rows[:, -1]})
