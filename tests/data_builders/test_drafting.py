@@ -23,9 +23,12 @@ VALIDATING = """
 that must be hard|That must’ve been really scary.|Okay. That sounds so frustrating. What happened next?
 I can understand why you feel that way|<UNIN/> Sorry to hear that.|No wonder you're upset|It's normal to feel like that
 That must be hard, how long has it been?|You must be exhausted|I totally understand|What a relief!
-疲れてしまいますよね|気がかりですよね|そりゃ怒るよ|Oh no, I'm so sorry|It sounds like you feel stuck|それはへこむわ|めっちゃ腹立つやん
-不安で、夜も眠れないんですね|ずっと我慢してこられたのですね|さぞお辛かったと思います|thats awful what happened?|I bet you're proud
-そりゃムカつくよね|しんどかったなあ|えー、ひどい|怖かったろうね|You're doing your best|I'd be furious too|That's understandable
+疲れてしまいますよね|気がかりですよね|そりゃ怒るよ|Oh no, I'm so sorry|It sounds like you feel stuck
+それはへこむわ|めっちゃ腹立つやん
+不安で、夜も眠れないんですね|ずっと我慢してこられたのですね|さぞお辛かったと思います
+thats awful what happened?|I bet you're proud
+そりゃムカつくよね|しんどかったなあ|えー、ひどい|怖かったろうね
+You're doing your best|I'd be furious too|That's understandable
 """
 NOT_VALIDATING = """
 そうですね|うん|はい、わかりました|わからない|わからないよ|分かりません|わかる？|わかりますか|行けばわかるよ|わかるように話して
@@ -35,8 +38,10 @@ NOT_VALIDATING = """
 okay|yeah|Was that hard?|do you think that must be hard|You should see a doctor.|I don't understand|I understand
 Sorry, could you say that again?|That must be hardware|That sounds great|That's hard to say|It must be booked today
 If that sounds difficult then call me|how hard was it|It's not that bad|I don't know why you feel that way
-すごく不安だったんだよ|本当につらかった時期があって|私は心配している|めっちゃ怖くてさ|それで落ち込んじゃって|何が不安ですか|頑張ってくださいね
-どちらにいらっしゃるんですね|機嫌がいいんですね|不安がなくなるといいですね|I was so scared|I had a really hard time|I hope it is not painful
+すごく不安だったんだよ|本当につらかった時期があって|私は心配している|めっちゃ怖くてさ|それで落ち込んじゃって
+何が不安ですか|頑張ってくださいね
+どちらにいらっしゃるんですね|機嫌がいいんですね|不安がなくなるといいですね
+I was so scared|I had a really hard time|I hope it is not painful
 What makes you anxious?|Sorry for the delay|Congratulations!|Oh no|Wow, that is awesome
 """
 

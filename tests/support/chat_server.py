@@ -7,24 +7,27 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 
 @contextmanager
-def chat_server(answer=lambda question: "Yes.", status=200, location=None):
-    """Yields the URL, and a list of each request's (headers, body)."""
+def chat_server(answer=lambda question: "Yes.", status=200, location=None, refuse=None):
+    """Yields the URL, and a list of each request's (headers, body).
+
+    `answer` gives the reply to a question; None is one that was cut off. `refuse` gives the error for a body, if any.
+    """
     requests = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             requests.append((self.headers, body))
-            reply = {
-                "choices": [{"message": {"role": "assistant", "content": answer(body["messages"][-1]["content"])}}]
-            }
-            refusal = {"error": {"message": f"Incorrect key: {self.headers['Authorization']}"}}
-            self.send_response(status)
+            error = refuse(body) if refuse else {"message": f"Incorrect key: {self.headers['Authorization']}"}
+            refused = status != 200 and error
+            text = None if refused else answer(body["messages"][-1]["content"])
+            choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop" if text else "length"}
+            self.send_response(status if refused else 200)
             self.send_header("Content-Type", "application/json")
             if location:
                 self.send_header("Location", location)
             self.end_headers()
-            self.wfile.write(json.dumps(reply if status == 200 else refusal).encode())
+            self.wfile.write(json.dumps({"error": error} if refused else {"choices": [choice]}).encode())
 
         def log_message(self, *args):
             pass

@@ -3,9 +3,10 @@ import traceback
 import pytest
 
 from chat_server import chat_server
+from valtiming.data_builders.drafting.endpoint import THINKING_TOKENS, Endpoint, parse_reply
 from valtiming.data_builders.schema import Row
 from valtiming.errors import ValTimingError
-from valtiming.train.reproduce.baselines.llm import Endpoint, ask_llm, parse_reply
+from valtiming.train.reproduce.baselines.llm import ask_llm
 
 TRAINING = [Row("", "", text=f"training {n}", label=n % 2) for n in range(10)]
 ROWS = [Row("", "", text=text, label=0) for text in ("つらかった", "it is Tuesday", "hmm")]
@@ -59,6 +60,40 @@ def test_a_refused_key_is_in_no_message(tmp_path, monkeypatch):
     with chat_server(status=401) as (url, _), pytest.raises(ValTimingError, match="HTTP 401") as caught:
         ask_llm(Endpoint(url, "m", "MY_KEY"), ROWS, TRAINING, 0, tmp_path)
     assert SECRET not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "shown"),
+    [
+        (404, "The model m has been retired", r'"The model m has been retired". Check .* name another'),
+        (401, f"Wrong key: {SECRET[:8]}****{SECRET[-4:]}.\x1b[2J", r'"Wrong key: \[key\] \[2J"'),
+    ],
+)
+def test_the_servers_own_words_are_passed_on(tmp_path, monkeypatch, status, said, shown):
+    monkeypatch.setenv("MY_KEY", SECRET)
+    with (
+        chat_server(status=status, refuse=lambda body: {"message": said}) as (url, _),
+        pytest.raises(ValTimingError, match=shown),
+    ):
+        ask_llm(Endpoint(url, "m", "MY_KEY"), ROWS, TRAINING, 0, tmp_path)
+
+
+def test_a_reasoning_model_gets_room_to_think_and_no_temperature(tmp_path):
+    replies = iter([None, "<think>No. Or is it?</think> Yes", "no", "no"])
+    server = chat_server(lambda _: next(replies), 400, refuse=lambda b: "temperature" in b and {"param": "temperature"})
+    with server as (url, requests):
+        assert ask_llm(Endpoint(url, "m"), ROWS, TRAINING, 0, tmp_path) == [True, False, False]
+    assert [body["max_completion_tokens"] for _, body in requests] == [8, 8, *[THINKING_TOKENS] * 3]
+    assert not any("max_tokens" in body for _, body in requests)
+
+
+def test_an_empty_reply_is_asked_for_again_on_the_next_run(tmp_path):
+    replies = iter([None, None, "yes", "no"])
+    with chat_server(lambda _: next(replies)) as (url, _):
+        answers = [ask_llm(Endpoint(url, "m"), ROWS[:1], TRAINING, 0, tmp_path) for _ in range(3)]
+        assert answers == [[None], [True], [True]]
+        next(tmp_path.iterdir()).write_text('{"question": "", "reply": ""}')
+        assert ask_llm(Endpoint(url, "m"), ROWS[:1], TRAINING, 0, tmp_path) == [False]
 
 
 def test_a_missing_key_sends_nothing(tmp_path, monkeypatch):

@@ -3,11 +3,19 @@
 import argparse
 import logging
 import math
+from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from valtiming.cli.options import add_encoding_argument
 from valtiming.cli.outputs import add_overwrite_argument, check_output
 from valtiming.errors import ValTimingError
+
+if TYPE_CHECKING:
+    from valtiming.data_builders.drafting.endpoint import Chat
+    from valtiming.data_builders.drafting.labels import Drafted
+
+JUDGE_CACHE = ".judge-replies"  # beside the output
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_overwrite_argument(parser)
     parser.add_argument("--phrases", metavar="FILE", help="your own phrase list; `valtiming data phrases` prints ours")
-    parser.add_argument("--speakers", metavar="TABLE", help="who is on which channel: file_name, channel, speaker")
+    parser.add_argument("--speakers", metavar="TABLE", help="who is who: file_name, speaker, and channel or alias")
     parser.add_argument("--only", metavar="WHO", help="label only this speaker's, or this channel's, utterances")
     parser.add_argument(
         "--max-gap", type=_seconds, default=5.0, metavar="S", help="latest start of a reply (default: 5)"
@@ -35,51 +43,91 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--language", help="for Whisper, such as ja or en (default: detected for each recording)")
     add_encoding_argument(parser)
+    judge = parser.add_argument_group("a language model as judge, in place of the phrase list")
+    judge.add_argument(
+        "--judge-url", metavar="URL", help="an OpenAI-compatible endpoint, which is sent the transcripts"
+    )
+    judge.add_argument("--judge-model", metavar="NAME", help="the model to ask there")
+    judge.add_argument(
+        "--judge-key-env", metavar="VARIABLE", help="the variable that holds its key (default: send none)"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     from valtiming.data_builders.corpus import raise_problems
+    from valtiming.data_builders.drafting.corrections import Corrections
     from valtiming.data_builders.drafting.dialogues import find_dialogues
-    from valtiming.data_builders.drafting.labels import COLUMNS, draft_rows
+    from valtiming.data_builders.drafting.judge import judge_rows
+    from valtiming.data_builders.drafting.labels import draft_rows
     from valtiming.data_builders.drafting.phrases import PhraseList
     from valtiming.data_builders.drafting.whisper import Transcriber
     from valtiming.data_builders.schema import Corpus
     from valtiming.data_builders.speakers import read_speakers
-    from valtiming.formats.tables import write_table
+    from valtiming.formats.tables import check_table_name, write_table
 
     output = Path(args.output)
-    if output.is_dir():
-        raise ValTimingError(f"{output} is a folder; name a table in it, such as {output / 'metadata.csv'}")
     check_output(output, args.overwrite, filter(None, (args.phrases, args.speakers)))
+    check_table_name(output)
+    corrections = Corrections(output, args.encoding)
+    if not corrections:  # earlier drafts may be their own transcript, but no other input is replaced
+        check_output(output, args.overwrite, args.inputs)
     phrases = PhraseList(args.phrases)
     speakers = read_speakers(args.speakers, args.encoding) if args.speakers else {}
-    transcribe = Transcriber(args.whisper, args.language, args.silence)
     found = Corpus()
-    rows = []
-    try:
-        for dialogue in find_dialogues(args.inputs, transcribe, found, encoding=args.encoding, silence=args.silence):
-            rows += draft_rows(
-                dialogue, phrases, output.parent, max_gap=args.max_gap, speakers=speakers, only=args.only
-            )
-    except KeyboardInterrupt:
-        if rows and not output.exists():  # transcribing may have taken hours
-            write_table(output, rows, COLUMNS)
-            logger.warning("%s holds the dialogues finished so far", output)
-        raise
+    transcribe = Transcriber(args.whisper, args.language)
+    dialogues = find_dialogues(
+        args.inputs, transcribe, found, encoding=args.encoding, silence=args.silence, speakers=speakers
+    )
+    rows: list[Drafted] = []
+    with ExitStack() as stack:
+        chat = _judge(args, stack)
+        try:
+            for dialogue in dialogues:
+                rows += draft_rows(
+                    dialogue, phrases, output.parent, max_gap=args.max_gap, speakers=speakers, only=args.only
+                )
+            if chat:
+                judge_rows(rows, chat, found)
+        except (KeyboardInterrupt, ValTimingError):
+            if rows and not output.exists():  # transcribing may have taken hours
+                write_table(output, rows)
+                logger.warning("%s holds the drafts so far, and can serve as their transcript", output)
+            raise
     for notice in found.notices():
         logger.warning("%s", notice)
     if rows:
-        write_table(output, rows, COLUMNS)
-        hits = sum(row["label"] == "validate" for row in rows)
-        print(f"{output}: {len(rows):,} utterances, {hits:,} validate and {len(rows) - hits:,} non-validate")
-        if hits:
-            logger.warning("These labels are made by rule. Read the reply and rule columns, and correct the labels.")
-        else:
-            logger.warning("No reply matched a validating phrase. With only one class, no model can be trained.")
+        kept = corrections.carry_over(rows)
+        write_table(output, rows)
+        _report(output, rows, kept)
     raise_problems(found.problems, limit=None)
     if not rows:
         whose = f" by {args.only!r}" if args.only else ""
         raise ValTimingError(f"{', '.join(args.inputs)}: no recording or transcript with utterances{whose}")
+
+
+def _judge(args: argparse.Namespace, stack: ExitStack) -> "Chat | None":
+    from valtiming.data_builders.drafting.endpoint import Chat, Endpoint
+    from valtiming.data_builders.drafting.judge import REPLY_TOKENS
+
+    if (args.judge_url, args.judge_model, args.judge_key_env) == (None, None, None):
+        return None
+    if not (args.judge_url and args.judge_model):
+        raise ValTimingError("a judge needs both --judge-url and --judge-model: there is no default")
+    endpoint = Endpoint(args.judge_url, args.judge_model, args.judge_key_env)
+    return stack.enter_context(Chat(endpoint, Path(args.output).parent / JUDGE_CACHE, REPLY_TOKENS))
+
+
+def _report(output: Path, rows: "list[Drafted]", kept: int) -> None:
+    from valtiming.data_builders.values import parse_label
+
+    labels = [parse_label(row["label"]) for row in rows]
+    print(f"{output}: {len(rows):,} utterances, {labels.count(1):,} validate and {labels.count(0):,} non-validate")
+    if kept:
+        logger.warning("Labels that people gave in the earlier table, kept in place of the drafts: %d", kept)
+    if 1 in labels:
+        logger.warning("These labels are drafts. Read the reply and rule columns, or listen with `valtiming annotate`.")
+    else:
+        logger.warning("No reply was found to validate. With only one class, no model can be trained.")
 
 
 def _seconds(text: str) -> float:

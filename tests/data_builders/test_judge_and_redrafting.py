@@ -1,0 +1,98 @@
+import pytest
+
+from chat_server import chat_server
+from mini_corpora import write_audio, write_csv
+from valtiming.cli import main
+from valtiming.formats.tables import read_table, write_table
+
+LINES = ["my dog died", "He was family to you.", "yes", "That must be hard.", "hmm"]
+
+
+@pytest.fixture
+def label(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_audio(tmp_path / "talk.wav", 10)
+    said = [(2 * turn, 2 * turn + 1, "ab"[turn % 2], text) for turn, text in enumerate(LINES)]
+    write_csv(tmp_path / "talk.csv", "start,end,speaker,text", said)
+    return lambda *options, source=".": main(["data", "label", source, "-o", "metadata.csv", *options])
+
+
+def drafts(*columns):
+    return [tuple(row[name] for name in columns) for row in read_table("metadata.csv").rows]
+
+
+def verdict(question):
+    reply = question.split("Listener: ")[1]
+    return "Yes: names the bond" if "family" in reply else "Perhaps" if "hard" in reply else "no"
+
+
+def test_a_judge_labels_each_reply_once_and_gives_its_reason(label, capsys):
+    with chat_server(verdict) as (url, requests):
+        assert label("--judge-url", url, "--judge-model", "m") == 0
+        assert label("--judge-url", url, "--judge-model", "m", "--overwrite") == 0
+    assert len(requests) == 4
+    assert "Speaker: my dog died" in requests[0][1]["messages"][-1]["content"]
+    assert drafts("label", "labelled_by", "rule") == [
+        ("validate", "judge: m", "judge said yes: names the bond"),
+        ("non-validate", "judge: m", "judge said no"),
+        ("validate", "rule", "names the feeling: must be hard"),
+        ("non-validate", "judge: m", "judge said no"),
+        ("non-validate", "rule", "no reply"),
+    ]
+    assert "neither yes nor no, left to the phrase list: 1" in capsys.readouterr().err
+
+
+def test_no_text_is_sent_unless_an_endpoint_is_named(label, monkeypatch, capsys):
+    with chat_server() as (url, requests):
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
+        monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+        assert label("--judge-model", "m") == 1
+        assert "needs both --judge-url and --judge-model" in capsys.readouterr().err
+        assert label() == 0
+    assert not requests
+
+
+@pytest.mark.parametrize(("server", "message"), [({"status": 404}, "HTTP 404"), ({"answer": str}, "was yes or no")])
+def test_a_judge_that_fails_is_an_error_and_the_transcripts_are_kept(label, capsys, server, message):
+    with chat_server(**server) as (url, _):
+        assert label("--judge-url", url, "--judge-model", "m") == 1
+    assert message in capsys.readouterr().err
+    assert drafts("text", "labelled_by") == [(text, "rule") for text in LINES]
+
+
+@pytest.mark.parametrize("source", [".", "metadata.csv"])
+def test_drafting_again_keeps_what_people_changed(label, tmp_path, source):
+    assert label() == 0
+    rows = [row | {"split": "train"} for row in read_table("metadata.csv").rows]
+    rows[0] |= {"label": "yes"}
+    rows[1] |= {"label": "skip", "labelled_by": "Aiko"}
+    rows[4] |= {"labelled_by": "Aiko", "note": "sighs"}
+    write_table("metadata.csv", rows)
+    (tmp_path / "mine.phrases").write_text("hmm")
+    assert label("--overwrite", "--phrases", "mine.phrases", source=source) == 0
+    assert drafts("label", "labelled_by", "split", "note") == [
+        ("yes", "edited", "train", ""),
+        ("skip", "Aiko", "train", ""),
+        ("non-validate", "rule", "train", ""),
+        ("validate", "rule", "train", ""),
+        ("non-validate", "Aiko", "train", "sighs"),
+    ]
+    assert label("--overwrite", "--only", "a") == 0
+    assert drafts("text", "labelled_by")[-1] == (LINES[1], "Aiko")
+
+
+@pytest.mark.parametrize(
+    ("content", "source", "message"),
+    [
+        (b"file_name,label,labelled_by,labelled_at\ntalk.wav,1,Aiko,today\n", "talk.csv", "holds people's answers"),
+        (b"file_name,label,labelled_by\ntalk.wav,maybe,Aiko\n", "talk.csv", "unknown label 'maybe'"),
+        ("file_name,label,labelled_by\ntalk.wav,1,愛子\n".encode("cp932"), "talk.csv", "not utf-8"),
+        (b"file_name,start,end,speaker,text\ntalk.wav,0,1,a,hi\n", "metadata.csv", "is an input"),
+        (b"RIFF\0\0\0\0WAVE", "talk.csv", "is a recording"),
+    ],
+)
+def test_overwrite_does_not_replace_what_cannot_be_drafted_again(label, tmp_path, capsys, content, source, message):
+    (tmp_path / "metadata.csv").write_bytes(content)
+    assert label("--overwrite", source=source) == 1
+    assert message in capsys.readouterr().err
+    assert (tmp_path / "metadata.csv").read_bytes() == content
