@@ -1,6 +1,6 @@
 """Whether drafting leaks the label: a model trained on noise, with replies chosen by coin toss, must score at chance.
 
-The listener overlaps every utterance at a random moment, with わかるよ or うん. With --mono the two share a channel, and
+The listener overlaps every utterance at a random moment, with わかるよ or うん. With --mono they share a channel, and
 each reply is a tone of its own, which a model would learn at once if a clip held it.
 """
 
