@@ -163,8 +163,6 @@ def _shared_name(audio: Path) -> Path:
 
 def _from_sides(sides: Sequence[Path], silence: float) -> Dialogue:
     lengths = [probe(side).seconds for side in sides]
-    if all(side_name(side).isdigit() for side in sides) and max(lengths) - min(lengths) > 1:  # talk_01 and talk_02
-        raise _not_sides(sides, "their lengths differ")
     return [
         Utterance(side, turn.start, min(turn.end, seconds), "", side_name(side))
         for side, seconds, turns in zip(sides, lengths, side_turns(sides, silence), strict=True)
@@ -179,13 +177,19 @@ def _checked(name: Path, dialogue: Dialogue) -> Dialogue:
         hint = (
             f"Choose two after the transcript's name, as in '{name.stem}.rttm#{parties[0]},{parties[1]}'"
             if len(parties) > 2
-            else "Nobody replies. Files of one speaker each go by names such as talk1_A and talk1_B"
+            else "Nobody replies. Files of one speaker each go by names such as talk1_A and talk1_B. A transcript "
+            "that names no speakers needs a diariser's RTTM beside it"
         )
         raise ValTimingError(
             f"{name}: expected two speakers, and the transcript has {len(parties)} ({', '.join(parties)}). {hint}"
         )
-    if len(sides := sorted({utterance.audio for utterance in dialogue})) > 1 and not take_turns(dialogue):
-        raise _not_sides(sides, "they mostly speak at once")
+    if len(sides := sorted({utterance.audio for utterance in dialogue})) > 1:
+        lengths = [probe(side).seconds for side in sides if os.path.isfile(side)] or [0]
+        numbered, unequal = all(map(str.isdigit, parties)), max(lengths) - min(lengths) > 1
+        if numbered and unequal:  # talk_01 and talk_02
+            raise _not_sides(sides, "their lengths differ")
+        if not take_turns(dialogue, doubted=numbered or unequal):
+            raise _not_sides(sides, "they do not take turns")
     return dialogue
 
 

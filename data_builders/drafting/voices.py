@@ -19,6 +19,9 @@ from valtiming.formats.transcripts.said import Said, part_of
 
 FRAME = SAMPLE_RATE // 10  # samples over which a channel's loudness is measured
 MIN_CONTRAST = 4.0  # the balance between channels must shift by this factor (6 dB) from one speaker to the other
+QUIET_SIDE = 0.35  # who speaks for less of the time may be a listener, whose remarks do fall inside the other's turns
+CHANCE_OVERLAP = 0.75  # of what unrelated recordings would have
+COPY_OVERLAP = 0.8  # of all the speech
 STRAY_WORDS = 2
 REACH = 1.0  # seconds from a turn within which words that miss every turn still belong to it
 
@@ -45,17 +48,20 @@ def side_turns(sides: Sequence[Path], silence: float) -> list[list[Said]]:
     return turns
 
 
-def take_turns(dialogue: Sequence[Utterance]) -> bool:
-    """Two sides of one dialogue mostly wait for each other. Two whole recordings, side by side, do not."""
-    shared = min(max(u.end for u in dialogue if u.audio == audio) for audio in {u.audio for u in dialogue})
-    events = sorted((min(at, shared), step, u.audio) for u in dialogue for at, step in ((u.start, 1), (u.end, -1)))
-    speaking: dict[Path, int] = defaultdict(int)
-    seconds, before = [0.0, 0.0, 0.0], 0.0  # with nobody, one side and both speaking
-    for at, step, audio in events:
-        seconds[min(sum(count > 0 for count in speaking.values()), 2)] += at - before
-        speaking[audio] += step
-        before = at
-    return seconds[2] <= seconds[1]
+def take_turns(dialogue: Sequence[Utterance], doubted: bool) -> bool:
+    """Whether two recordings can be the sides of one dialogue. Two copies of a whole one always speak together.
+
+    Unrelated ones overlap as much as chance has it. So may lively talk, so that counts only against `doubted` sides.
+    """
+    sides = sorted({utterance.audio for utterance in dialogue})
+    steps = 10_000
+    shared = min(max(u.end for u in dialogue if u.audio == side) for side in sides)
+    speaking = np.zeros((len(sides), steps), bool)
+    for u in dialogue:
+        speaking[sides.index(u.audio), round(u.start / shared * steps) : round(u.end / shared * steps)] = True
+    shares, both = speaking.mean(axis=1), speaking.all(axis=0).mean()
+    by_chance = shares.min() >= QUIET_SIDE and both >= CHANCE_OVERLAP * shares.prod()
+    return bool(both < COPY_OVERLAP * speaking.any(axis=0).mean() and not (doubted and by_chance))
 
 
 class Turns:

@@ -93,4 +93,4 @@ class Transcriber:
                 max_new_tokens=min(440, 10 + TOKENS_PER_SECOND * len(samples) // SAMPLE_RATE),
                 **({"language": language, "task": "transcribe"} if multilingual else {}),
             )
-        return processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()
+            return processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()

@@ -226,11 +226,39 @@ def test_a_meetings_video_and_sides_do_not_repeat_its_transcribed_mix(put, folde
     assert_is_the_talk(label())
 
 
-@pytest.mark.parametrize(("names", "count", "cause"), [("12", 5, "lengths differ"), ("ab", 4, "mostly speak at once")])
-def test_two_whole_recordings_are_not_taken_for_two_sides(folder, capsys, names, count, cause):
+@pytest.mark.parametrize(
+    ("names", "count", "shift", "cause"),
+    [
+        ("12", 5, 1, "lengths differ"),
+        ("12", 4, 1, "take turns"),
+        ("ab", 5, 1, "take turns"),
+        ("ab", 4, 0, "take turns"),
+    ],
+)
+def test_two_whole_recordings_are_not_taken_for_two_sides(folder, capsys, names, count, shift, cause):
     speech.write(folder / f"talk_{names[0]}.wav", speech.monologue(4, 0.4))
-    speech.write(folder / f"talk_{names[1]}.wav", np.roll(speech.monologue(count, 0.4), speech.RATE))
+    speech.write(folder / f"talk_{names[1]}.wav", np.roll(speech.monologue(count, 0.4), shift * speech.RATE))
     assert cause in refusal(capsys)
+
+
+def test_lively_sides_of_one_length_may_overlap_much(put, folder):
+    for name, start in zip(NAMES, (0, 3), strict=True):
+        write_audio(folder / f"talk_{name}.wav", 10)
+        put({f"talk_{name}.srt": srt("{1}", [("", start, start + 6, "so.")])})
+    assert [row["speaker"] for row in label()] == [*NAMES]
+
+
+def test_a_json_table_with_words_keeps_its_recordings_and_channels(put, folder):
+    write_audio(folder / "talk.wav", 10, channels=2)
+    rows = [row | {"file": "talk.wav", "channel": NAMES.index(row["speaker"])} for row in segments()]
+    put({"all.json": json.dumps(rows)})
+    assert_is_the_talk(label(), column="channel", names="01")
+
+
+def test_elans_origin_is_that_of_the_recording_that_is_there(put, folder):
+    write_audio(folder / "talk.flac", 10)
+    (folder / "talk.eaf").write_text(eaf([("talk.wav", "audio/x-wav", 6000), ("talk.flac", "audio/*", 0)]))
+    assert_is_the_talk(label())
 
 
 def test_one_person_has_one_name_however_it_is_spelled(put):

@@ -59,9 +59,10 @@ def _origin(media: Sequence[dict[str, str]], recording: Path) -> int:
     """ELAN counts from an origin in each linked file. Ours is that of the recording, or of the likeliest to be it."""
 
     def fit(medium: dict[str, str]) -> tuple[bool, ...]:
-        linked = PureWindowsPath(fold(unquote(medium.get("MEDIA_URL", ""))))
-        sound = medium.get("MIME_TYPE", "").startswith("audio") or linked.suffix == ".wav"
-        return linked.name == fold(recording.name), linked.stem == fold(recording.stem), sound
+        linked = PureWindowsPath(unquote(medium.get("MEDIA_URL", "")))
+        here = os.path.isfile(recording.parent / linked.name)
+        sound = medium.get("MIME_TYPE", "").startswith("audio") or linked.suffix.lower() == ".wav"
+        return fold(linked.name) == fold(recording.name), fold(linked.stem) == fold(recording.stem), here, sound
 
     return int(max(media, key=fit, default={}).get("TIME_ORIGIN", 0))
 

@@ -10,18 +10,26 @@ from statistics import median
 from typing import Any
 
 from valtiming.errors import ValTimingError
-from valtiming.formats.tables import as_text, parse_json, read_text
+from valtiming.formats.tables import as_text, parse_json, read_table, read_text
 from valtiming.formats.transcripts.said import Said, from_words, part_of
 from valtiming.formats.values import fold, parse_span
 
 _WORD = 0.6  # seconds: most words are shorter, and most sentences longer, in languages with no spaces too
 _LISTS = ("segments", "transcription", "chunks")
-_OPENS_LIST = re.compile(rf'"(?:{"|".join(_LISTS)}|words)"\s*:\s*\[')
+_OPENS_LIST = re.compile(rf'"(?:{"|".join(_LISTS)})"\s*:\s*\[')
 
 
 def is_whisper(path: Path, encoding: str) -> bool:
-    """Other JSON may be a table."""
-    return path.suffix.lower() == ".json" and bool(_OPENS_LIST.search(read_text(path, encoding)))
+    """Other JSON may be a table. So is a bare list of segments, unless it has words and says no more than Whisper."""
+    if path.suffix.lower() != ".json":
+        return False
+    text = read_text(path, encoding)
+    if not text.lstrip().startswith("["):
+        return bool(_OPENS_LIST.search(text))
+    with suppress(ValTimingError):
+        table = read_table(path, encoding)
+        return {"words", "text"} <= set(table.columns) and not any(map(table.find, ("file_name", "channel", "pair")))
+    return False
 
 
 def read_whisper(path: Path, encoding: str, silence: float) -> list[Said]:
