@@ -21,7 +21,7 @@ _SENTENCE_END = re.compile(r"[.?!。？！…][\"'”’」』)）]*$")
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Said:
     start: float
     end: float
