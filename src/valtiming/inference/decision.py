@@ -13,7 +13,7 @@ EMOTIONS = ("anger", "disgust", "fear", "joy", "neutral", "sadness", "surprise")
 
 @dataclass(frozen=True)
 class Decision:
-    """The answer at the end of one utterance. Channels count from 0; times are in seconds."""
+    """The answer at the end of one utterance or turn. Channels count from 0; times are in seconds."""
 
     channel: int
     start: float
@@ -52,15 +52,22 @@ class Policy:
             raise ValTimingError(f"the threshold must be from 0 to 1, not {threshold}")
         if not min_gap >= 0:
             raise ValTimingError(f"the minimum gap must be 0 seconds or more, not {min_gap}")
-        self._threshold, self._min_gap = threshold, min_gap
+        self.threshold, self.min_gap = threshold, min_gap
         self._last: dict[int, float] = {}
 
     def decide(self, heard: Decision) -> Decision:
-        rested = heard.end - self._last.get(heard.channel, -math.inf) >= self._min_gap
-        validate = bool(heard.probability >= self._threshold and rested)
-        if validate:
-            self._last[heard.channel] = heard.end
-        return replace(heard, validate=validate)
+        decision = self.answer(heard)
+        if decision.validate:
+            self.remember(decision)
+        return decision
+
+    def answer(self, heard: Decision, waited: float = 0.0) -> Decision:
+        """Starts no gap. At least `waited` seconds have passed since the last validation, whatever the audio says."""
+        rested = max(heard.end - self._last.get(heard.channel, -math.inf), waited) >= self.min_gap
+        return replace(heard, validate=bool(heard.probability >= self.threshold and rested))
+
+    def remember(self, validation: Decision) -> None:
+        self._last[validation.channel] = validation.end
 
 
 def decide(decisions: Iterable[Decision], threshold: float, min_gap: float = 0.0) -> list[Decision]:

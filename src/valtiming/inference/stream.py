@@ -1,17 +1,20 @@
 """Decisions on audio that is still arriving."""
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from valtiming.audio.channels import Routing
 from valtiming.audio.samples import SAMPLE_RATE, Resampler, Samples, as_channels, in_blocks
 from valtiming.audio.utterances import Cutter
-from valtiming.audio.vad import Span
+from valtiming.audio.vad import FRAME, Span
 from valtiming.hearing_valtiming import Hearing
 from valtiming.inference.backends import Backend
 from valtiming.inference.decision import Decision, Policy, Reading
 from valtiming.inference.hearing import Voice
+from valtiming.inference.turn import Turns
 
 _PAUSE = SAMPLE_RATE // 8  # a shorter gap in speech is seldom its end
+_ROUNDING = 8  # samples: the resampler may give a few more than its share of a chunk
 
 
 class Stream:
@@ -25,19 +28,62 @@ class Stream:
         self._resampler = Resampler(sampling_rate, self._channels)
         self._cutter = Cutter(routing, silence)
         self._listeners = [_Listener(backend, hearing, silence, channel) for channel in routing.channels]
+        self._turns = Turns(policy.threshold, policy.min_gap)
+        self._waiting: list[Samples] = []
+        self._slack = 0
+
+    @property
+    def slack(self) -> int:
+        """No utterance can end within this many more samples, so `feed` only keeps them until the rest have come."""
+        return self._slack
 
     def feed(self, chunk: ArrayLike) -> list[Decision]:
         """Hear a chunk of any length. Returns the decisions for the utterances that just ended."""
-        samples = self._resampler.feed(as_channels(chunk, self._channels))
-        return [decision for block in in_blocks(samples) for decision in self._decide(self._hear(block))]
+        samples = as_channels(chunk, self._channels)
+        self._slack -= samples.shape[1]
+        if self._slack >= 0:
+            self._waiting.append(samples.copy())
+            return []
+        self._waiting.append(samples)
+        return self._catch_up()
+
+    def peek(self) -> Decision | None:
+        """The decision that the utterance in progress would get if it ended now. It changes no later decision."""
+        self._catch_up()
+        speech = self._cutter.segmenters[0].current
+        return self._policy.answer(self._listeners[0].judge(speech)[1]) if speech else None
+
+    def end_turn(self) -> Decision | None:
+        """One decision on all the speech since the last call, with any still in progress. None if there was none."""
+        self.end_utterance()
+        return self._turns.end()
+
+    def end_utterance(self) -> list[Decision]:
+        """`flush` during speech. In a pause it does nothing, so later decisions stay those of an unbroken recording."""
+        self._catch_up()
+        return self.flush() if any(segmenter.current for segmenter in self._cutter.segmenters) else []
 
     def flush(self) -> list[Decision]:
         """End the utterance in progress, and decide on it. The stream can be fed again afterwards."""
+        self._catch_up()
         ended = self._hear(self._resampler.flush())
         self._resampler = Resampler(self._rate, self._channels)
         decisions = self._decide(ended + self._cutter.flush())
         for listener in self._listeners:
             listener.voice.reopen()
+        self._slack = 0
+        return decisions
+
+    def _catch_up(self) -> list[Decision]:
+        """The resampler and the VAD cost little more for several short chunks than for one."""
+        if not self._waiting:
+            return []
+        samples = self._waiting[0] if len(self._waiting) == 1 else np.concatenate(self._waiting, axis=1)
+        self._waiting, self._slack = [], 0
+        blocks = in_blocks(self._resampler.feed(samples))
+        decisions = [decision for block in blocks for decision in self._decide(self._hear(block))]
+        idle = min(map(_Listener.idle_for, self._listeners, (one.current for one in self._cutter.segmenters)))
+        self._slack = max((idle - _ROUNDING) * int(self._rate) // SAMPLE_RATE, 0)
         return decisions
 
     def _hear(self, block: Samples) -> list[tuple[int, Span]]:
@@ -51,7 +97,10 @@ class Stream:
             if segmenter.current:
                 listener.work_ahead(segmenter.current)
             listener.voice.forget(segmenter.current or (segmenter.earliest, segmenter.earliest))
-        return [self._policy.decide(one) for one in sorted(heard, key=lambda one: (one.end, one.channel))]
+        decisions = [self._policy.decide(one) for one in sorted(heard, key=lambda one: (one.end, one.channel))]
+        for decision in decisions:
+            self._turns.add(decision)
+        return decisions
 
 
 class _Listener:
@@ -60,23 +109,38 @@ class _Listener:
     def __init__(self, backend: Backend, hearing: Hearing, silence: float, channel: int) -> None:
         self.voice = Voice(hearing, silence)
         self._backend, self._block, self._channel = backend, hearing.block_samples, channel
+        self._pause = max(self.voice.after, _PAUSE)
+        self._silence = round(silence * SAMPLE_RATE) - FRAME // 2  # at least: the VAD rounds it to whole frames
         self._encoded_to = 0
         self._ready: dict[Span, tuple[Span, Reading]] = {}
+
+    def idle_for(self, speech: Span | None) -> int:
+        """The fewest samples before an utterance can end, or pause long enough to be scored ahead."""
+        position = self.voice.position
+        end = speech[1] if speech else position
+        wait = self._silence if position >= end + self._pause else min(self._pause, self._silence)
+        return end + wait - position
 
     def work_ahead(self, speech: Span) -> None:
         """A compact model encodes each block once it is spoken, and the rest in a pause that may be the end."""
         if not self._block or speech in self._ready:
             return
-        if self.voice.position >= speech[1] + max(self.voice.after, _PAUSE):
+        if self.voice.position >= speech[1] + self._pause:
             self._ready = {speech: self._read(speech)}
         elif speech[1] - max(self._encoded_to, speech[0]) > self._block:
             self._backend.encode_ahead(self.voice.utterance(speech)[1])
             self._encoded_to = speech[1]
 
     def conclude(self, speech: Span) -> Decision:
-        (start, end), reading = self._ready.pop(speech, None) or self._read(speech)
+        end, decision = self.judge(speech)
+        self._ready.pop(speech, None)
         self.voice.ended(end)
-        return reading.at(self._channel, start / SAMPLE_RATE, end / SAMPLE_RATE)
+        return decision
+
+    def judge(self, speech: Span) -> tuple[int, Decision]:
+        """Where the utterance's sound ends, and what the model makes of it."""
+        (start, end), reading = self._ready.get(speech) or self._read(speech)
+        return end, reading.at(self._channel, start / SAMPLE_RATE, end / SAMPLE_RATE)
 
     def _read(self, speech: Span) -> tuple[Span, Reading]:
         span, clip = self.voice.utterance(speech)
