@@ -31,7 +31,7 @@ class WhisperUnavailable(ValTimingError):
 class Transcriber:
     """Loads its model when the first recording needs it."""
 
-    def __init__(self, model: str, language: str | None, silence: float = 0.3) -> None:
+    def __init__(self, model: str, language: str | None) -> None:
         self._name, self._language = model, language
 
     def __call__(self, audio: Path, utterances: Sequence[Utterance]) -> list[Utterance]:

@@ -15,9 +15,10 @@ from valtiming.formats.tables import write_table
 def test_a_file_is_replaced_only_when_asked(tmp_path, name):
     target = tmp_path / name
     check_output(target, False)
-    write_table(target, [{"text": "はい"}])
     if name.startswith("utf16"):
         target.write_text("はい, yes", "utf-16")
+    else:
+        write_table(target, [{"text": "はい"}])
     with pytest.raises(ValTimingError, match=r"exists; .*--overwrite"):
         check_output(target, False)
     check_output(target, True)

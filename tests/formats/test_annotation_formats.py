@@ -15,7 +15,7 @@ DECISIONS = [
     Decision(0, 0.0, 1.234, 0.83, True),
     Decision(1, 1.0, 2.007, 0.1, False),
     Decision(0, 1.1, 3.0, 0.2, False),  # a user's own segments may overlap on one channel
-    Decision(0, 3.0, 4.567, 0.9, True),
+    Decision(0, 3.0, 4.567, 0.9, True, "sadness"),
 ]
 
 
@@ -51,10 +51,11 @@ def test_a_textgrid_is_as_long_as_its_recording(tmp_path):
 def test_rows_for_programs_and_people():
     assert json.loads(render("a.wav", DECISIONS[:1], "jsonl")) == {
         "file": "a.wav", "channel": 0, "start": 0.0, "end": 1.234, "probability": 0.83, "validate": True,
+        "emotion": None, "emotions": None,
     }  # fmt: skip
-    assert render("=a.wav", DECISIONS[:1], "csv", header=False) == "'=a.wav,0,0.0,1.234,0.83,True\n"
+    assert render("=a.wav", DECISIONS[:1], "csv", header=False) == "'=a.wav,0,0.0,1.234,0.83,True,,,,,,,,\n"
     header, row = render("a.wav", DECISIONS[:1], "table").splitlines()
-    assert row.split() == ["0", "0.00", "1.23", "0.830", "validate", "a.wav"]
+    assert row.split() == ["0", "0.00", "1.23", "0.830", "validate", "-", "a.wav"]
     assert header.index("decision") == row.index("validate")
     with pytest.raises(ValTimingError, match="unknown format"):
         render("a.wav", [], "xml")
