@@ -52,7 +52,8 @@ def main() -> None:
             write_talk(talks / f"talk{talk}.wav", 1 if args.mono else 2, rng)
         valtiming("data", "label", talks, "--only", "teller", "--output", talks / "metadata.csv")
         settings = ["data.split_by=recording", "data.ratios=[0.45,0.15,0.4]", "clips.trim=false"]
-        settings += ["emotion.enabled=false", "paralinguistic.enabled=false"]
+        settings += ["emotion.enabled=false", "paralinguistic.enabled=false", "timing.branches.paralinguistic=null"]
+        settings += ["encoder={backbone: openai/whisper-tiny, layers: 1, frozen_layers: 0}"]
         valtiming("train", "small", "--output", run, f"data.dir={talks}", *settings)
         scores = json.loads(valtiming("evaluate", "--json", "--predictions", run / "timing" / "predictions-test.csv"))
     low, high = scores["intervals"]["roc_auc"]

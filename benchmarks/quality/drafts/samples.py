@@ -53,11 +53,11 @@ def empathetic_dialogues(folder: Path) -> Replies:
 CORPORA = {corpus.__name__: corpus for corpus in (kokorochat, real_persona_chat, esconv, empathetic_dialogues)}
 
 
-def shuffled(folder: Path, corpus: str, sample: str) -> list[tuple[str, str]]:
-    """Every (id, text) on the "development" or "test" side, in a seeded order. A sample is the first so many."""
+def shuffled(folder: Path, corpus: str, held_out: bool) -> list[tuple[str, str]]:
+    """Every (id, text) of the held-out dialogues, or of the others, in a seeded order. A sample is a run of them."""
     replies = sorted(CORPORA[corpus](folder))
     rng = random.Random(corpus)
     dialogues = sorted({dialogue for dialogue, _, _ in replies})
     tested = set(rng.sample(dialogues, len(dialogues) * 2 // 5))
     rng.shuffle(replies)
-    return [(name, text) for dialogue, name, text in replies if (dialogue in tested) == (sample == "test")]
+    return [(name, text) for dialogue, name, text in replies if (dialogue in tested) == held_out]

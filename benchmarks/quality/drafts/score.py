@@ -34,7 +34,7 @@ def report(name: str, answers: Sequence[tuple[bool, bool]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", metavar="FOLDER", type=Path)
-    parser.add_argument("--sample", choices=("development", "test"), default="development")
+    parser.add_argument("--sample", choices=("development", "first-test", "test"), default="development")
     parser.add_argument("--phrases", metavar="FILE")
     args = parser.parse_args()
     phrases = PhraseList(args.phrases)
@@ -42,7 +42,7 @@ def main() -> None:
     for language, corpora in LANGUAGES.items():
         pooled = []
         for corpus in corpora:
-            replies = shuffled(args.folder, corpus, args.sample)[: labels[corpus]["replies"]]
+            replies = shuffled(args.folder, corpus, args.sample != "development")[slice(*labels[corpus]["read"])]
             validating = set(labels[corpus]["validating"].split())
             if not validating <= {name for name, _ in replies}:
                 parser.error(f"{corpus} is not the selection that was labelled")
