@@ -19,7 +19,8 @@ class Turns:
     def __init__(self, threshold: float, min_gap: float) -> None:
         self._policy = Policy(threshold, min_gap)
         self._validated_at: float | None = None  # by the wall clock
-        self.discard()
+        self._levels: dict[float, tuple[float, Decision]] = {}  # the seconds spoken at each probability
+        self._span: tuple[float, float] | None = None
 
     def add(self, utterance: Decision) -> None:
         level = round(utterance.probability, 3)  # so that a turn that is never ended takes bounded memory
@@ -48,5 +49,4 @@ class Turns:
 
     def discard(self) -> None:
         """Forget the turn so far, which uses up no gap."""
-        self._levels: dict[float, tuple[float, Decision]] = {}  # the seconds spoken at each probability
-        self._span: tuple[float, float] | None = None
+        self._levels, self._span = {}, None
