@@ -144,6 +144,13 @@ def test_files_joined_end_to_end_may_differ_in_rate_and_layout(tmp_path, caplog,
     assert not caplog.messages
 
 
+def test_joined_mp3s_whose_length_is_overestimated_are_not_called_cut_short(tmp_path, caplog):
+    parts = [encode(tmp_path / f"{rate}.mp3", "libmp3lame", SPEECH, bit_rate=rate) for rate in (16_000, 128_000)]
+    (tmp_path / "a.mp3").write_bytes(b"".join(part.read_bytes() for part in parts) + b"TAG" + bytes(125))
+    assert delay(tmp_path / "a.mp3", after=SECONDS) == pytest.approx(SECONDS, abs=0.2)
+    assert not caplog.messages
+
+
 def test_vorbis_streams_in_a_chain(tmp_path, caplog):
     first = write(tmp_path / "a.ogg", SPEECH[: 3 * RATE], 44_100)
     second = write(tmp_path / "b.ogg", np.stack([SPEECH, SPEECH]), 22_050)

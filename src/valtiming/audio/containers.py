@@ -65,8 +65,11 @@ class Recording:
     def open(self, offset: int = 0) -> Any:
         # A recorder that is stopped abruptly leaves a WAV header that counts only part of the audio.
         outgrown = self.claimed_size is not None and self.claimed_size + _RIFF_SLACK < self.size
+        options = {"ignore_length": str(int(outgrown)), "skip_initial_bytes": str(offset)}
+        if self.claimed_size is not None:  # FFmpeg would spend 10 ms searching plain PCM for a hidden codec
+            options["max_probe_packets"] = "1"
         try:
-            container = self._open(ignore_length=str(int(outgrown)), skip_initial_bytes=str(offset))
+            container = self._open(**options)
         except av.FFmpegError as error:
             refused = error.errno == errno.EINVAL or isinstance(error, av.error.PatchWelcomeError)
             if refused or not self.path.lower().endswith(AUDIO_SUFFIXES):
@@ -118,10 +121,10 @@ def reading(path: AudioPath) -> Iterator[Recording]:
     """Any failure inside the block names the file."""
     try:
         with open(path, "rb") as file:
-            header, status = file.read(8), os.fstat(file.fileno())
+            header, status = file.read(12), os.fstat(file.fileno())
         if not header:
             raise ValTimingError("the file is empty")
-        claimed = 8 + int.from_bytes(header[4:], "little") if header[:4] == b"RIFF" else None
+        claimed = 8 + int.from_bytes(header[4:8], "little") if header[:4] + header[8:] == b"RIFFWAVE" else None
         yield Recording(os.fspath(path), status.st_size, (status.st_ino, status.st_mtime_ns), claimed)
     except av.FFmpegError as error:
         raise ValTimingError(f"{path}: not audio, or corrupt ({error.strerror})") from error

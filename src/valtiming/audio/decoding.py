@@ -26,7 +26,7 @@ from valtiming.interrupts import interrupt_held, interrupted_between
 
 __all__ = ["AUDIO_SUFFIXES", "AudioInfo", "AudioPath", "probe", "read_blocks"]
 
-_BATCH = 2**16  # samples resampled at once: each call costs as much as decoding several frames
+_BATCH = 2**15  # samples resampled at once: each call costs as much as decoding several frames
 
 
 @dataclass(frozen=True)
@@ -77,25 +77,18 @@ def _track_blocks(recording: Recording, track: Any) -> Iterator[Samples]:
     scale = _full_scale(recording, track.index) if track.codec_context.name.startswith("pcm_f") else 1.0
     if scale != 1:
         recording.notify(f"its floats lie far outside -1 to 1, so they are divided by {scale:.0f}")
-    parts: list[Samples] = []
-    room = BLOCK_SAMPLES
+    block, filled = np.empty((track.channels, BLOCK_SAMPLES), np.float32), 0
     for piece in _pieces(recording, track):
-        if scale != 1:
-            piece = piece / np.float32(scale)
-        while piece.shape[1]:
-            parts.append(piece[:, :room])
-            piece, room = piece[:, room:], room - parts[-1].shape[1]
-            if not room:
-                yield _joined(parts)
-                parts, room = [], BLOCK_SAMPLES
-    if parts:
-        yield _joined(parts)
-
-
-def _joined(parts: list[Samples]) -> Samples:
-    block = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)), np.float32)
-    np.concatenate(parts, axis=1, out=block)
-    return block if peak(block) <= LOUDEST else block.clip(-LOUDEST, LOUDEST)
+        if scale != 1 or peak(piece) > LOUDEST:
+            piece = (piece / np.float32(scale)).clip(-LOUDEST, LOUDEST)
+        while count := min(piece.shape[1], BLOCK_SAMPLES - filled):
+            block[:, filled : filled + count], piece = piece[:, :count], piece[:, count:]
+            filled += count
+            if filled == BLOCK_SAMPLES:
+                yield block
+                block, filled = np.empty_like(block), 0
+    if filled:
+        yield block[:, :filled].copy()
 
 
 @lru_cache(maxsize=64)

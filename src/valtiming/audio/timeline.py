@@ -188,13 +188,14 @@ class Timeline:
         return packet.size <= _LARGEST_FRAME and memoryview(packet)[0] in (0xFF, 0x0B)  # how their sync words begin
 
     def _falls_short(self, end: float) -> bool:
-        """Whether the header promises more. An MP3 without an encoder's header, like raw AAC, has only an estimate."""
+        """Whether the header promises more. An MP3's length may be a guess, unless it implies more bytes than exist."""
         stream, container = self._stream, self._container
-        if self._format in ("flac", "aiff", "wv", "mov") or (self._format == "mp3" and stream.start_time):
-            promised = (stream.duration or 0) * self._tick
+        promised = (stream.duration or 0) * self._tick
+        if self._format == "mp3":
+            promised *= promised * (stream.bit_rate or 0) / 8 > 1.01 * self._recording.size
         elif self._format == "matroska" and len(container.streams) == 1:
             promised = (container.duration or 0) / av.time_base - self._origin(float("inf"))
-        else:
+        elif self._format not in ("flac", "aiff", "wv", "mov"):
             return self._recording.cut_short
         return end < promised - _SHORTFALL
 

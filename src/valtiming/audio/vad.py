@@ -19,6 +19,7 @@ DEFAULT_SILENCE = 0.3
 MAX_SILENCE = 10.0
 _CONTEXT = 64  # Silero hears each frame with the end of the one before
 _HIDDEN = 128
+_AT_ONCE = 128  # frames in a run of the model: more take more memory, and hardly less time
 _ONSET, _OFFSET = 0.5, 0.35  # Silero's own thresholds for entering and leaving speech
 _LEAD = 2 * FRAME  # kept before an onset, which the VAD notices late
 _SHORTEST = 4 * FRAME  # anything briefer is a click or a breath
@@ -46,6 +47,8 @@ class Vad:
 
     def __call__(self, frames: Samples) -> Samples:
         """(frames, FRAME) -> (frames,)"""
+        if len(frames) > _AT_ONCE:
+            return np.concatenate([self(frames[start : start + _AT_ONCE]) for start in range(0, len(frames), _AT_ONCE)])
         return _hear([self], frames[:, None])[0]
 
     def _gains(self, powers: list[float]) -> list[float]:
@@ -77,9 +80,12 @@ def hear_together(vads: Sequence[Vad], frames: Sequence[Samples]) -> list[Sample
     for index, own in enumerate(frames):
         groups.setdefault(len(own), []).append(index)
     heard: dict[int, Samples] = {}
-    for group in groups.values():
-        stacked = np.array([frames[index] for index in group]).swapaxes(0, 1)
-        heard.update(zip(group, _hear([vads[index] for index in group], stacked), strict=True))
+    for count, group in groups.items():
+        if count > _AT_ONCE:
+            heard.update((index, vads[index](frames[index])) for index in group)
+        else:
+            stacked = np.array([frames[index] for index in group]).swapaxes(0, 1)
+            heard.update(zip(group, _hear([vads[index] for index in group], stacked), strict=True))
     return [heard[index] for index in range(len(vads))]
 
 
