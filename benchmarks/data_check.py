@@ -22,7 +22,7 @@ REPEATS = 3
 
 
 def write_corpus(folder: Path, rows: int, per_file: int) -> None:
-    """Silent recordings, of 200 utterances a speaker. The check reads only their headers."""
+    """Silent recordings, of 200 utterances a speaker. They are WAV files, whose headers give their lengths."""
     rng = random.Random(0)
     table = []
     for row in range(rows):

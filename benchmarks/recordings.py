@@ -10,11 +10,11 @@ from common import DIALOGUE, VALTIMING, print_load, process, report, side_by_sid
 
 from valtiming.audio.samples import SAMPLE_RATE
 
-# The least that any such tool must do: decode, and run Silero's fastest model over each channel.
+# The least that any such tool must do: decode, and run Silero VAD over each channel.
 DECODE_AND_VAD = """
 import sys
 from valtiming.audio import read_blocks
-from valtiming.vad import FRAME, Vad
+from valtiming.audio.vad import FRAME, Vad
 vads = [Vad(), Vad()]
 for block in read_blocks(sys.argv[1]):
     for vad, samples in zip(vads, block):

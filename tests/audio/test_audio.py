@@ -121,3 +121,9 @@ def test_resampling_10_ms_chunks_holds_back_only_the_filters_delay(rate):
     given = np.cumsum([resampler.feed(chunk).shape[1] for _ in range(50)])
     behind = np.arange(1, 51) * chunk.shape[1] / rate - given / RATE
     assert behind.min() >= 0 and behind.max() < 0.005
+
+
+def test_each_of_many_channels_keeps_its_place(tmp_path):
+    samples = np.float32(np.arange(1, 17)[:, None] / 16) * utterance()
+    np.testing.assert_allclose(load_audio(write(tmp_path / "a.wav", samples, 48_000)), samples, atol=0.05)
+    np.testing.assert_allclose(resample(samples, 8000)[0], resample(samples, 8000)[-1] / 16, atol=1e-5)

@@ -89,6 +89,8 @@ class Resampler:
         # PyAV's own resampler asks for output until an exception says that there is none, which costs more than
         # resampling a short chunk. These are the filters that it wraps.
         self._graph = av.filter.Graph()
+        with suppress(AttributeError):  # older PyAV starts an idle thread for each core, in each stream
+            self._graph.threads = 1
         self._source = self._graph.add(
             "abuffer", sample_rate=str(self._rate), sample_fmt="flt", channel_layout=self._layout
         )
@@ -137,7 +139,9 @@ def checked_rate(rate: int) -> int:
 
 
 def from_frame(frame: av.AudioFrame) -> Samples:
-    return frame.to_ndarray().reshape(frame.samples, -1).T.astype(np.float32, copy=False)
+    """A frame of interleaved float32, without a copy."""
+    count = frame.samples * frame.layout.nb_channels
+    return np.frombuffer(frame.planes[0], np.float32, count).reshape(frame.samples, -1).T
 
 
 def in_blocks(samples: Samples) -> Iterator[Samples]:
