@@ -6,7 +6,7 @@ from scipy.signal import fftconvolve
 
 from encoding import encode
 from speech import DIALOGUE, LINES, RATE, write
-from valtiming.audio import load_audio, survey
+from valtiming.audio import load_audio, vad
 from valtiming.audio.channels import route
 from valtiming.audio.samples import in_blocks
 from valtiming.audio.utterances import find_utterances
@@ -95,10 +95,10 @@ def test_a_plain_dialogue_is_settled_early():
 
 
 def test_ordinary_stereo_is_surveyed_with_little_of_the_vad(monkeypatch):
-    calls, vad = [], survey.Vad.__call__
-    monkeypatch.setattr(survey.Vad, "__call__", lambda *arguments: calls.append(1) or vad(*arguments))
+    frames, silero = [], vad.silero
+    monkeypatch.setattr(vad, "silero", lambda rows, *state: frames.append(len(rows)) or silero(rows, *state))
     assert route(in_blocks(np.tile(np.stack([BOTH, BOTH]), 12))).channels == (0,)
-    assert 0 < len(calls) < 8
+    assert 0 < sum(frames) * vad.FRAME < 3 * len(BOTH)
 
 
 @pytest.mark.parametrize("length", [0, 1, 2048, 3 * RATE])

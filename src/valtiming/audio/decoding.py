@@ -95,7 +95,7 @@ def _track_blocks(recording: Recording, track: Any) -> Iterator[Samples]:
 def _full_scale(recording: Recording, index: int) -> float:
     with recording.open() as container:
         frames = Timeline(recording, container.streams[index]).frames()
-        return max(full_scale(frame.to_ndarray()) for frame in frames if frame is not None)
+        return max(full_scale(np.asarray(frame.to_ndarray(), np.float32)) for frame in frames if frame is not None)
 
 
 def _pieces(recording: Recording, track: Any) -> Iterator[Samples]:

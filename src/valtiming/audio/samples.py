@@ -141,7 +141,7 @@ def checked_rate(rate: int) -> int:
 def from_frame(frame: av.AudioFrame) -> Samples:
     """A frame of interleaved float32, without a copy."""
     count = frame.samples * frame.layout.nb_channels
-    return np.frombuffer(frame.planes[0], np.float32, count).reshape(frame.samples, -1).T
+    return np.frombuffer(cast(memoryview, frame.planes[0]), np.float32, count).reshape(frame.samples, -1).T
 
 
 def in_blocks(samples: Samples) -> Iterator[Samples]:
