@@ -7,6 +7,7 @@ from valtiming.data_builders.schema import Row
 from valtiming.formats.values import fold
 
 RULE, JUDGE = "rule", "judge"  # either may be followed by a colon and a name: "judge: gpt-4.1"
+UNSIGNED = "edited"  # who corrected a draft and left `labelled_by` as it was
 _WORDS = {"people": "by people", RULE: "by rule", JUDGE: "by a language model", "unstated": "with no maker named"}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from valtiming.data_builders.answers.makers import is_draft, maker
+from valtiming.data_builders.answers.makers import UNSIGNED, is_draft, maker
 from valtiming.data_builders.answers.matching import match_rows
 from valtiming.data_builders.answers.sheets import OPINIONS, Cells, is_sheet, named_cells, read_sheet, sheets_among
 from valtiming.data_builders.checking.checks import check_duplicates
@@ -122,7 +122,7 @@ def _decide(corpus: Corpus, votes: dict[int, list[_Vote]], counted: bool) -> Non
             corpus.notes[what] = left
     for place, cast in votes.items():
         row = corpus.rows[place]
-        if maker(row.labelled_by) == "people":
+        if maker(row.labelled_by) == "people" and row.labelled_by != UNSIGNED:
             cast = [_Vote(fold(row.labelled_by), row.labelled_by, row.label), *cast]
         cast = [vote for vote in cast if vote.settles] or cast
         latest = {vote.person: vote for vote in sorted(cast, key=lambda vote: vote.time)}.values()

@@ -67,7 +67,7 @@ def test_new_recordings_and_speakers_are_added_and_nothing_is_cut_twice(tmp_path
 
 def test_a_draft_and_a_second_channel_join_a_recording_that_is_listed(draft):
     output, recording = draft.with_name("labels.csv"), draft.with_name("dialogue.opus")
-    prepare([recording], output, channel=0)
+    prepare([recording], output, channel=0, speakers={(str(recording), 0): "ann", (str(recording), 1): "ben"})
     Sheet(output, "Aiko").answer(0, "validate", 0)
     heard = column(output, "end")[0]
     prepare([draft], output)
@@ -93,6 +93,14 @@ def test_a_second_annotator_gets_a_sheet_of_their_own(sheet, draft):
     for first in (draft, draft.parent, sheet.path):
         assert default_output(first, "AIKO") == sheet.path
         assert default_output(first, "Ben O/K") == draft.with_name("labels-ben_o_k.csv")
+
+
+def test_a_table_of_the_users_own_called_labels_is_taken_as_drafts(tmp_path):
+    table = write_draft(tmp_path, "labels.csv")
+    prepare([tmp_path], output := default_output(tmp_path, "Aiko"))
+    Sheet(output, "Aiko").answer(0, "validate", 0)
+    assert [row.label for row in read_corpus("folder", tmp_path).rows] == [1, 1, 1, 0]
+    assert table.read_text(encoding="utf-8") == DRAFT
 
 
 def test_another_persons_answer_cannot_be_changed(sheet):
@@ -174,6 +182,8 @@ def test_only_the_printed_address_reads_or_answers(sheet):
         ("draft.csv --annotator rule", "--annotator needs a name"),
         ("draft.csv --annotator Judge", "--annotator needs a name"),
         ("draft.csv --output dialogue.opus", "is a recording"),
+        ("dialogue.opus --channel mix --speakers who.csv", "does not fit what it holds"),
+        ("draft.csv --speakers others.csv", "names none of these recordings"),
         ("draft.csv --output busy.csv", "already being labelled"),
     ],
 )
@@ -181,6 +191,8 @@ def test_bad_input_is_refused_and_nothing_is_lost(draft, monkeypatch, capsys, ar
     monkeypatch.chdir(draft.parent)
     write("quiet.wav", silence(1))
     draft.with_name("lost.csv").write_text("file_name\ngone.wav\n")
+    draft.with_name("who.csv").write_text("file_name,channel,speaker\ndialogue.opus,0,ann\ndialogue.opus,1,ben\n")
+    draft.with_name("others.csv").write_text("file_name,channel,speaker\nquiet.wav,0,ann\n")
     with locked(draft.with_name("busy.csv")):
         assert main(["annotate", *arguments.split()]) == 1
     assert cause in capsys.readouterr().err

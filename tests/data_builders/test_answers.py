@@ -98,6 +98,8 @@ def test_a_person_has_one_vote_which_is_their_latest(talks):
     write_sheet(talks / "labels copy.csv", "vn", "AIKO", day=1)
     write_drafts(talks / "metadata.csv", by="Aiko")
     assert labels(talks) == "NVVNVN"
+    write_drafts(talks / "metadata.csv", by="edited")  # by whom is unknown, so it is no second opinion
+    assert labels(talks) == "NVVNVN"
     write_drafts(talks / "metadata.csv", by="Ben")
     assert labels(talks) == "..VNVN"
 

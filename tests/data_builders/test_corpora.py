@@ -269,7 +269,7 @@ def test_the_data_command_imports_nothing_heavy(tmp_path):
     script = """
 import sys
 from valtiming.cli import main
-for command in ("check .", "split metadata.csv -o split.csv", "label said.csv -o draft.csv"):
+for command in ("check .", "split metadata.csv -o s.csv", "label said.csv -o d.csv", "agree metadata.csv s.csv"):
     assert main(["data", *command.split()]) == 0
 assert not {"torch", "transformers", "datasets", "pandas"} & set(sys.modules)
 """

@@ -12,6 +12,7 @@ from speech import DIALOGUE
 from valtiming.annotate.server import LabellingServer
 from valtiming.formats.tables import read_table
 
+EXTRAS = ("torch", "transformers", "datasets", "pandas", "scipy", "sklearn", "librosa")
 DRAFT = """file_name,start,end,channel,speaker,label,labelled_by,text,reply,Room
 dialogue.opus,2.85,5.68,0,ann,non-validate,rule,<b>Monday</b>,And then?,=A1
 dialogue.opus,8.98,12.04,0,ann,validate,rule,ひどかった,That is hard.,2
@@ -33,8 +34,9 @@ def column(path, name):
 
 @contextmanager
 def annotating(*arguments):
-    """The command's address. It is killed without warning at the end."""
-    command = [sys.executable, "-m", "valtiming", "annotate", *map(str, arguments)]
+    """The command's address. It runs as in the plain install, and is killed without warning at the end."""
+    code = f"import sys; sys.modules.update(dict.fromkeys({EXTRAS})); from valtiming.cli import main; sys.exit(main())"
+    command = [sys.executable, "-c", code, "annotate", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process.stdout.readline().strip()

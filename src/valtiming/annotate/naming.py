@@ -24,7 +24,7 @@ from valtiming.formats.values import fold
 
 
 def default_output(first: Path, annotator: str, encoding: str = "utf-8") -> Path:
-    """A sheet is continued in place, and anything else gets labels.csv. If that is someone else's, a name is added."""
+    """A sheet is continued in place, and anything else gets labels.csv. If that is taken, the name is added."""
     if not first.exists():
         raise ValTimingError(f"{first}: no such file or folder")
     shared = (first if first.is_dir() else first.parent) / "labels.csv"
@@ -33,7 +33,8 @@ def default_output(first: Path, annotator: str, encoding: str = "utf-8") -> Path
     name = re.sub(r"\W+", "_", fold(annotator))
     own = shared.with_stem(f"{shared.stem}-{name}")
     people = annotators(shared, encoding)
-    return own if fold(annotator) not in people and (people or own.exists()) else shared
+    taken = bool(people) or (shared.exists() and not is_sheet(shared, encoding))
+    return own if fold(annotator) not in people and (taken or own.exists()) else shared
 
 
 def annotators(path: Path, encoding: str = "utf-8") -> set[str]:

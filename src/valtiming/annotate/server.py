@@ -13,10 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from valtiming.annotate.listening import excerpt
 from valtiming.annotate.sheet import Refusal
 from valtiming.annotate.views import Views
-from valtiming.audio.wav import wav_bytes
 from valtiming.data_builders.answers.sheets import ANSWERS
 from valtiming.errors import ValTimingError
 
@@ -52,7 +50,7 @@ class LabellingServer(ThreadingHTTPServer):
                 kind = _TYPES[Path(_FILES[name]).suffix]
                 return Path(__file__).with_name(_FILES[name]).read_bytes(), f"{kind}; charset=utf-8"
             case "GET", ["audio", row] if self._has(row):
-                return self._audio(int(row)), "audio/wav"
+                return views.audio(int(row)), "audio/wav"
             case "GET", ["unanswered" | "skipped" as kind]:
                 return _json(getattr(views, kind)(-1))
             case "GET", ["unanswered" | "skipped" | "earlier" | "row" as kind, row] if self._has(row):
@@ -65,13 +63,6 @@ class LabellingServer(ThreadingHTTPServer):
 
     def _has(self, row: str) -> bool:
         return _whole(row) and int(row) < len(self.views.sheet.rows)
-
-    def _audio(self, index: int) -> bytes:
-        utterance = self.views.sheet.utterances[index]
-        try:
-            return wav_bytes(excerpt(utterance, self.views.context))
-        except (ValTimingError, OSError) as error:
-            raise Refusal("audio", f"{utterance.source}: {error}") from error
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -23,9 +23,9 @@ from valtiming.data_builders.answers.sheets import (
     read_sheet,
 )
 from valtiming.data_builders.folder import folder_split, listing_tables, read_labels
-from valtiming.data_builders.paths import files_under, name_from
+from valtiming.data_builders.paths import files_under, name_from, settled
 from valtiming.data_builders.schema import ReadOptions, Row
-from valtiming.data_builders.speakers import Speakers
+from valtiming.data_builders.speakers import Speakers, check_voices, speaker_of, warn_unused
 from valtiming.errors import ValTimingError
 from valtiming.formats.tables import write_table
 from valtiming.formats.values import fold
@@ -90,9 +90,15 @@ class _Listing:
             self.add(row, dict(zip(_PLACE, place, strict=True)) | {"cut_with": setting})
 
     def name_speakers(self, speakers: Speakers) -> None:
+        pairs = zip(self.utterances, self.rows, strict=True)
+        voices = [(settled(row.audio), row.channel, cells["speaker"] or None) for row, cells in pairs]
+        warn_unused(speakers, {audio for audio, _, _ in voices})
+        # The sheet may hold one side of a dialogue, so a spare name is a fault only where a voice goes without.
+        unnamed = {voice[0] for voice in set(voices) if speaker_of(speakers, *voice) not in speakers.values()}
+        check_voices(speakers, {voice for voice in voices if voice[0] in unnamed})
         renamed = 0
-        for utterance, row in zip(self.utterances, self.rows, strict=True):
-            name = speakers.get((utterance.audio, utterance.channel)) or row["speaker"]
+        for voice, row in zip(voices, self.rows, strict=True):
+            name = speaker_of(speakers, *voice) or ""
             renamed += bool(row.get("draft_label") and row["speaker"]) and fold(name) != fold(row["speaker"])
             row["speaker"] = name
         if renamed:
@@ -121,9 +127,10 @@ def prepare(
         sheet.merge_recording(recording, channel, silence)
     if not recordings and (silence != DEFAULT_SILENCE or channel in ("mix", "separate")):
         logger.warning("--channel and --silence cut nothing here, since a table gives the utterances")
-    sheet.name_speakers(speakers or {})
     if not sheet.rows:
         raise ValTimingError(f"{', '.join(map(str, inputs))}: no speech found, so nothing to label")
+    if speakers:
+        sheet.name_speakers(speakers)
     if 0 < len(before) < len(sheet.rows):
         logger.info("%s: its %d rows are kept, and %d added", output, len(before), len(sheet.rows) - len(before))
     if sheet.rows != before:
@@ -146,8 +153,8 @@ def _merge_tables(path: Path, sheet: _Listing, output: Path, encoding: str, chan
     options = ReadOptions(encoding=encoding)
     if not path.is_dir():
         is_audio = path.suffix.lower() in AUDIO_SUFFIXES
-        return [_absolute(path)] if is_audio else _merge_table(path, sheet, output, options, channel)
-    recordings = list(map(_absolute, files_under(path, AUDIO_SUFFIXES)))
+        return [settled(path)] if is_audio else _merge_table(path, sheet, output, options, channel)
+    recordings = list(map(settled, files_under(path, AUDIO_SUFFIXES)))
     tables = [table for table in listing_tables(path, options) if table.resolve() != output.resolve()]
     if not tables and not recordings:
         raise ValTimingError(f"{path}: the folder holds no metadata.csv and no audio")
@@ -172,10 +179,6 @@ def _merge_table(
     if table.resolve() != output.resolve():
         sheet.merge_table([utterances[index] for index in chosen], [records[index] for index in chosen])
     return sorted(map(Path, {row.audio for row in utterances} - {utterances[index].audio for index in chosen}))
-
-
-def _absolute(path: Path) -> Path:
-    return path.parent.resolve() / path.name
 
 
 def _cut(recording: Path, channel: Channel, silence: float) -> list[Row]:

@@ -1,13 +1,15 @@
-"""What the page is told: the progress, and one row or none."""
+"""What the page is told: the progress, one row or none, and its audio."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from valtiming.annotate.listening import lead_seconds
-from valtiming.annotate.sheet import Sheet
+from valtiming.annotate.listening import excerpt, lead_seconds
+from valtiming.annotate.sheet import Refusal, Sheet
+from valtiming.audio.wav import wav_bytes
 from valtiming.data_builders.values import SKIP
+from valtiming.errors import ValTimingError
 
 NEARBY = 15  # rows in the page's strip
 
@@ -25,6 +27,14 @@ class Views:
     show_drafts: bool = False
     commands: Callable[[], list[str]] = list  # for the last screen
     choose: Callable[[Sequence[str | None], int], int | None] = following  # the next unanswered row
+    kept: Callable[[int], bytes | None] = lambda index: None  # a row's audio, if it was cut beforehand
+
+    def audio(self, index: int) -> bytes:
+        utterance = self.sheet.utterances[index]
+        try:
+            return self.kept(index) or wav_bytes(excerpt(utterance, self.context))
+        except (ValTimingError, OSError) as error:
+            raise Refusal("audio", f"{utterance.source}: {error}") from error
 
     def unanswered(self, after: int = -1) -> dict[str, Any]:
         return self.row(self.choose(self.sheet.answers, after))
