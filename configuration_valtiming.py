@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from transformers import PreTrainedConfig
+from transformers import PreTrainedConfig, Wav2Vec2FeatureExtractor
 
 from .hearing_valtiming import MAX_WINDOW_SECONDS
 
@@ -19,6 +19,7 @@ class ValTimingConfig(PreTrainedConfig):
             for a learned mix of all, or "concat" for all side by side. The default is the paper's pair of HuBERT
             encoders, at Base size.
         shared_front_end: Whether every branch uses the first one's convolutional front end.
+        shared_layers: How many of the first one's layers they use too. Those are stored and run once.
         fusion: "concat", "attention", "gated" or "mha" (section 4.3).
         threshold: The answer is "validate" when its probability is at least this.
         calibration_scale, calibration_bias: The log-odds of "validate" are `scale * raw + bias`.
@@ -27,10 +28,13 @@ class ValTimingConfig(PreTrainedConfig):
         emotions: The names of the emotion head's outputs; `None` for a model without one.
         emotion_size: The width of that head's hidden layer.
         label_meaning: One sentence on what the positive training label meant.
+
+    With a `num_labels` other than 2, the model is a plain audio classifier, with no calibration and no threshold.
     """
 
     model_type = "valtiming"
-    keys_to_ignore_at_inference = ("validate", "emotion_logits", "embedding")  # so a Trainer predicts logits alone
+    # So that a Trainer predicts the logits alone. It needs a list.
+    keys_to_ignore_at_inference = ["validate", "emotion_logits", "embedding", "hidden_states"]  # noqa: RUF012
 
     def __init__(
         self,
@@ -49,6 +53,7 @@ class ValTimingConfig(PreTrainedConfig):
         emotion_size: int = 128,
         label_meaning: str = "This model has not been trained.",
         format_version: int = FORMAT_VERSION,
+        shared_layers: int = 0,
         **kwargs: Any,
     ) -> None:
         if format_version > FORMAT_VERSION:
@@ -61,6 +66,7 @@ class ValTimingConfig(PreTrainedConfig):
             raise ValueError(f"gated fusion blends two branches, not {len(branches)}")
         self.branches = [{"normalize": True, "pooling": "mean", "layer_mix": False, **branch} for branch in branches]
         self.shared_front_end = shared_front_end
+        self.shared_layers = shared_layers
         self.fusion = fusion
         self.projection_size = projection_size
         self.dropout = dropout
@@ -74,9 +80,14 @@ class ValTimingConfig(PreTrainedConfig):
         self.emotion_size = emotion_size
         self.label_meaning = label_meaning
         self.format_version = format_version
-        kwargs.setdefault("id2label", {0: "non-validate", 1: "validate"})
-        kwargs.setdefault("label2id", {"non-validate": 0, "validate": 1})
+        if kwargs.get("num_labels", 2) == 2 and "id2label" not in kwargs:
+            kwargs |= {"id2label": {0: "non-validate", 1: "validate"}, "label2id": {"non-validate": 0, "validate": 1}}
         super().__init__(**kwargs)
+
+    def save_pretrained(self, save_directory: Any, push_to_hub: bool = False, **kwargs: Any) -> None:
+        """Also save the preprocessor. A model uploads only what is written while it saves, as its config is."""
+        Wav2Vec2FeatureExtractor(do_normalize=False, return_attention_mask=True).save_pretrained(save_directory)
+        super().save_pretrained(save_directory, push_to_hub, **kwargs)
 
 
 ValTimingConfig.register_for_auto_class()

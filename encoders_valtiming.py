@@ -29,6 +29,7 @@ class Frames(NamedTuple):
     mask: Tensor  # (batch, time), False on padding
     sums: tuple[Tensor, ...] = ()  # `frame_sums` of each pooled layer so far
     depth: int = 0  # layers passed; at 0, `values` are the front end's features
+    states: tuple[Tensor, ...] | None = None  # if a tuple, `advance` adds the first layer's input and each one's output
 
     @classmethod
     def alone(cls, clip: Tensor) -> "Frames":
@@ -80,6 +81,11 @@ class Encoder(nn.Module):
     def final_norm(self) -> nn.Module:
         raise NotImplementedError
 
+    def below(self, depth: int) -> list[nn.Module]:
+        """What a clip passes between the front end and `depth`."""
+        last = [self.final_norm] if depth == len(self.layers) else []
+        return [*self.stem, *self.layers[:depth], *last] if depth else []
+
     def describe(self) -> dict[str, Any]:
         """What `build_encoder` needs to make this encoder again; not where it was loaded from."""
         config = {key: value for key, value in self.model.config.to_dict().items() if not key.startswith("_")}
@@ -102,15 +108,16 @@ class Encoder(nn.Module):
         values, mask = frames.values, frames.mask
         if frames.depth == 0:
             values, mask = self._embed(values, mask, masking)
-        sums = list(frames.sums)
+        sums, states = list(frames.sums), [values] * (frames.depth == 0)
         for output in self._through(self.layers[frames.depth : depth], values, mask):
             values = output
+            states.append(values)
             if self.layer_mix:  # layers differ in scale by orders of magnitude
                 sums.append(frame_sums(F.layer_norm(values, values.shape[-1:]), mask))
         if depth == len(self.layers):
-            values = self.final_norm(values)
+            states[-1] = values = self.final_norm(values)
             sums[-1:] = [frame_sums(values, mask)]
-        return Frames(values, mask, tuple(sums), depth)
+        return Frames(values, mask, tuple(sums), depth, None if frames.states is None else (*frames.states, *states))
 
     def sums(self, frames: Frames) -> Tensor:
         """Go on to the end, and give the pooled layers' `frame_sums`: (batch, layers, 3, width)."""
@@ -218,7 +225,7 @@ class BlockEncoder(Encoder):
 
     @property
     def stem(self) -> list[nn.Module]:
-        return [self.model.conv1, self.model.conv2]
+        return [self.model.conv1, self.model.conv2, self.model.embed_positions]
 
     @property
     def final_norm(self) -> nn.Module:
@@ -256,14 +263,20 @@ class BlockEncoder(Encoder):
         used = mask[..., 0]
         if masking is not None:
             masking = masking._replace(where=_in_blocks(masking.where, size)[used])
-        blocks = Frames(_in_blocks(frames.values, size * stride)[used], mask[used], (), frames.depth)
+        blocks = Frames(
+            _in_blocks(frames.values, size * stride)[used], mask[used], (), frames.depth, frames.states and ()
+        )
         blocks = super().advance(blocks, depth, masking)
 
         def by_clip(tensor: Tensor) -> Tensor:
             return tensor.new_zeros(*used.shape, *tensor.shape[1:]).index_put((used,), tensor)
 
-        values, mask = (by_clip(tensor).flatten(1, 2)[:, :time] for tensor in (blocks.values, blocks.mask))
-        return Frames(values, mask, (*frames.sums, *(by_clip(sums).sum(1) for sums in blocks.sums)), blocks.depth)
+        def joined(tensor: Tensor) -> Tensor:
+            return by_clip(tensor).flatten(1, 2)[:, :time]
+
+        sums = (*frames.sums, *(by_clip(part).sum(1) for part in blocks.sums))
+        states = None if frames.states is None else (*frames.states, *map(joined, blocks.states or ()))
+        return Frames(joined(blocks.values), joined(blocks.mask), sums, blocks.depth, states)
 
     def _embed(self, features: Tensor, mask: Tensor, masking: Masking | None) -> tuple[Tensor, Tensor]:
         values = F.gelu(self.model.conv1(features.mT)) * mask[:, None]

@@ -1,7 +1,8 @@
 """The validation-timing model of section 2.3. Hub remote code: it imports only torch, transformers and its siblings."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,8 +10,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import PreTrainedModel, Wav2Vec2FeatureExtractor
+from transformers import PreTrainedModel
 from transformers import initialization as init
+from transformers.loss.loss_utils import ForSequenceClassificationLoss
 from transformers.utils import ModelOutput
 
 from .configuration_valtiming import FORMAT_VERSION, ValTimingConfig
@@ -28,6 +30,8 @@ class ValTimingOutput(ModelOutput):
         validate: (batch,), the answer at the model's own threshold.
         emotion_logits: (batch, 7), in the order of `config.emotions`; `None` for a model with no emotion head.
         embedding: (batch, width), the fused vector that the answer is read from.
+        hidden_states: With `output_hidden_states`, the first layer's input and each layer's output, branch after
+            branch. Each is (batch, frames, width), and covers what the model hears of a clip, then padding.
     """
 
     loss: Tensor | None = None
@@ -35,6 +39,7 @@ class ValTimingOutput(ModelOutput):
     validate: Tensor | None = None
     emotion_logits: Tensor | None = None
     embedding: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
 
 
 class Heads(NamedTuple):
@@ -167,18 +172,30 @@ class ValTimingModel(PreTrainedModel):
         for branch, encoder in zip(config.branches, encoders or map(build_encoder, config.branches), strict=True):
             self.branches[branch["name"]] = Branch(encoder, branch["pooling"], config)
         self.fusion: Any = FUSION_CLASSES[config.fusion](config)
-        self.classifier = nn.Linear(self.fusion.width, 2)
+        self.classifier = nn.Linear(self.fusion.width, config.num_labels)
         self.emotion_head = self.new_emotion_head() if config.emotions else None
         self.post_init()
         if config.shared_front_end:
             for encoder in self.encoders[1:]:
                 encoder.model.feature_extractor = None
+        self.share_layers(config.shared_layers)
+        self.register_state_dict_post_hook(_drop_repeats)
+        self.register_load_state_dict_post_hook(_excuse_repeats)
 
     @classmethod
     def from_encoders(cls, encoders: Mapping[str, Encoder], pooling: str = "mean", **settings: Any) -> "ValTimingModel":
         """A new head on pretrained encoders. `settings` go to `ValTimingConfig`."""
         branches = [{"name": name, "pooling": pooling, **encoder.describe()} for name, encoder in encoders.items()]
         return cls(ValTimingConfig(branches=branches, **settings), list(encoders.values()))
+
+    def share_layers(self, depth: int) -> None:
+        """Give every branch the first one's modules up to `depth`, and its own copy of any that it shared beyond."""
+        first, *others = self.encoders
+        shared, were_shared = first.below(depth), first.below(self.config.shared_layers)
+        for name, module in list(first.named_modules()):
+            for encoder in others if module in shared or module in were_shared else ():
+                encoder.set_submodule(name, module if module in shared else deepcopy(module))
+        self.config.shared_layers = depth
 
     @property
     def encoders(self) -> list[Encoder]:
@@ -193,7 +210,9 @@ class ValTimingModel(PreTrainedModel):
         input_values: Tensor,
         attention_mask: Tensor | None = None,
         labels: Tensor | None = None,
-        return_dict: bool = True,
+        return_dict: bool | None = None,
+        output_hidden_states: bool | None = None,
+        output_attentions: bool | None = None,
     ) -> ValTimingOutput:
         """
         Args:
@@ -201,6 +220,10 @@ class ValTimingModel(PreTrainedModel):
             attention_mask: (batch, samples), 0 on padding.
             labels: (batch,), 1 for "validate".
         """
+        if output_attentions:
+            raise ValueError("this model does not return its attention weights")
+        if output_hidden_states is None:
+            output_hidden_states = self.config.output_hidden_states
         if attention_mask is None:
             clips = list(input_values)
         else:
@@ -209,29 +232,44 @@ class ValTimingModel(PreTrainedModel):
             raise ValueError(f"a clip needs at least {WINDOW_SAMPLES} samples (25 ms), but one has {shortest}")
         arrays = [clip.detach().float().cpu().numpy() for clip in clips]
         heard = [torch.from_numpy(self.hearing.crop(array)).to(input_values.device) for array in arrays]
-        logits, emotion_logits, embedding = self.read(self.encode(heard))
+        ends = self.advance(self.front_ends(heard, output_hidden_states))
+        logits, emotion_logits, embedding = self.read(self.sums(ends))
         silent = torch.tensor([is_silent(array) for array in arrays], device=logits.device)
-        logits = torch.where(silent[:, None], logits.new_tensor(_SILENT_LOGITS), logits)
+        validate = None
+        if self.config.num_labels == 2:
+            logits = torch.where(silent[:, None], logits.new_tensor(_SILENT_LOGITS), logits)
+            validate = (logits.softmax(-1)[:, 1] >= self.config.threshold) & ~silent
         output = ValTimingOutput(
-            loss=None if labels is None else F.cross_entropy(logits, labels),
+            loss=None if labels is None else self._loss(logits, labels),
             logits=logits,
-            validate=(logits.softmax(-1)[:, 1] >= self.config.threshold) & ~silent,
+            validate=validate,
             emotion_logits=None if emotion_logits is None else emotion_logits * ~silent[:, None],
             embedding=embedding,
+            hidden_states=tuple(state for end in ends for state in end.states or ()) or None,
         )
-        return output if return_dict else output.to_tuple()
+        return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
 
     def encode(self, heard: Sequence[Tensor]) -> list[Tensor]:
         """Each branch's `frame_sums`, for clips that `hearing` has already cropped."""
+        return self.sums(self.front_ends(heard))
+
+    def front_ends(self, heard: Sequence[Tensor], keep_states: bool = False) -> list[Frames]:
         frames: list[Frames] = []
         for encoder in self.encoders:
             shared = frames and self.config.shared_front_end
             frames.append(frames[0] if shared else Frames.pad([encoder.front_end(clip) for clip in heard]))
-        return self.sums(frames)
+        return [part._replace(states=()) for part in frames] if keep_states else frames
+
+    def advance(self, frames: Sequence[Frames], step: Callable[..., Frames] | None = None) -> list[Frames]:
+        """Take each branch's frames to its last layer, with `step` in place of the encoders' own `advance`."""
+        step, depth = step or (lambda encoder, *where: encoder.advance(*where)), self.config.shared_layers
+        if max(part.depth for part in frames) < depth:
+            frames = [step(self.encoders[0], frames[0], depth)] * len(frames)
+        return [step(encoder, part) for encoder, part in zip(self.encoders, frames, strict=True)]
 
     def sums(self, frames: Sequence[Frames]) -> list[Tensor]:
-        """The same from each branch's frames, at whatever depth they stand."""
-        return [encoder.sums(part) for encoder, part in zip(self.encoders, frames, strict=True)]
+        """Each branch's `frame_sums`, from its frames at whatever depth they stand."""
+        return [torch.stack(end.sums, dim=1) for end in self.advance(frames)]
 
     def pool(self, sums: Sequence[Tensor]) -> list[Tensor]:
         pairs = zip(self.branches.values(), sums, strict=True)
@@ -242,8 +280,9 @@ class ValTimingModel(PreTrainedModel):
         pooled = self.pool(sums)
         projected = [branch(part) for branch, part in zip(self.branches.values(), pooled, strict=True)]
         embedding = self.fusion(torch.stack(projected, dim=1))
-        raw = self.classifier(embedding).float()
-        logits = raw * self.config.calibration_scale + raw.new_tensor([0.0, self.config.calibration_bias])
+        logits = self.classifier(embedding).float()
+        if self.config.num_labels == 2:
+            logits = logits * self.config.calibration_scale + logits.new_tensor([0.0, self.config.calibration_bias])
         emotion_logits = None if self.emotion_head is None else self.emotion_head(torch.cat(pooled, dim=1)).float()
         return Heads(logits, emotion_logits, embedding.float())
 
@@ -271,7 +310,11 @@ class ValTimingModel(PreTrainedModel):
         super().save_pretrained(save_directory, **kwargs)
         for weights in Path(save_directory).glob("*.safetensors"):  # safetensors lets only the owner read them
             shutil.copymode(weights.with_name("config.json"), weights)
-        Wav2Vec2FeatureExtractor(do_normalize=False, return_attention_mask=True).save_pretrained(save_directory)
+
+    def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        if self.config.num_labels == 2 and self.config.problem_type is None:
+            return F.cross_entropy(logits, labels)
+        return ForSequenceClassificationLoss(labels, logits, self.config)
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
@@ -281,6 +324,22 @@ class ValTimingModel(PreTrainedModel):
             init.ones_(module.scale)
             if module.layer_weights is not None:
                 init.zeros_(module.layer_weights)
+
+
+def _repeats(model: nn.Module) -> set[str]:
+    """The further names of the weights that branches share."""
+    names = [{name for name, _ in model.named_parameters(remove_duplicate=once)} for once in (False, True)]
+    return names[0] - names[1]
+
+
+def _drop_repeats(model: nn.Module, state: dict[str, Tensor], prefix: str, _: Any) -> None:
+    for name in _repeats(model):
+        del state[prefix + name]
+
+
+def _excuse_repeats(model: nn.Module, report: Any) -> None:
+    repeats = tuple(_repeats(model))
+    report.missing_keys[:] = [name for name in report.missing_keys if not name.endswith(repeats)]
 
 
 ValTimingModel.register_for_auto_class("AutoModel")

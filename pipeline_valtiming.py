@@ -13,6 +13,8 @@ class ValTimingPipeline(AudioClassificationPipeline):
 
     def postprocess(self, model_outputs: Any, top_k: int = 2, **options: Any) -> list[dict[str, Any]]:
         config = self.model.config
+        if config.num_labels != 2:
+            return super().postprocess(model_outputs, top_k, **options)
         answer = config.id2label[int(model_outputs["validate"][0])]
         entries = sorted(super().postprocess(model_outputs, 2, **options), key=lambda entry: entry["label"] != answer)
         if not config.emotions:

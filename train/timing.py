@@ -1,5 +1,10 @@
 """Stage 3, section 2.3: fuse the encoders, and fine-tune them to time validation."""
 
+import re
+from pathlib import Path
+
+import torch
+
 from valtiming.encoders_valtiming import Encoder
 from valtiming.errors import ValTimingError
 from valtiming.inference import store
@@ -17,6 +22,7 @@ class TimingTrainer(DecidingTrainer):
         settings: TimingStage = job.settings
         earlier = store.find_model(settings.init_from) if settings.init_from else None
         model = load_torch_model(earlier) if earlier else _assemble(job)
+        model.share_layers(0)  # training may part them
         self._adapters = []
         for name, branch in model.branches.items():
             encoder, strategy = branch.encoder, (settings.branches.get(name) or BranchSettings()).strategy
@@ -35,6 +41,13 @@ class TimingTrainer(DecidingTrainer):
             adapter.merge_and_unload()
         super().finish()
 
+    def save(self, folder: Path) -> None:
+        detector = self.model.detector
+        if detector.config.shared_front_end:
+            first, *others = detector.encoders
+            detector.share_layers(min(_layers_in_common(first, other) for other in others))
+        super().save(folder)
+
 
 def _assemble(job: Job) -> ValTimingModel:
     settings: TimingStage = job.settings
@@ -49,6 +62,26 @@ def _assemble(job: Job) -> ValTimingModel:
         projection_size=settings.projection_size,
         dropout=settings.dropout,
     )
+
+
+def _layers_in_common(first: Encoder, other: Encoder) -> int:
+    """How many layers, with all beneath them, compute the very same in both."""
+    if _architecture(first) != _architecture(other):
+        return 0
+    last = len(first.layers)
+    same = [
+        all(map(torch.equal, one.state_dict().values(), two.state_dict().values()))
+        for one, two in zip(first.below(last), other.below(last), strict=True)
+    ]
+    depths = range(last + 1) if first.resumable else (0, last)
+    return max(depth for depth in depths if all(same[: len(first.below(depth))]))
+
+
+def _architecture(encoder: Encoder) -> dict[str, object]:
+    """Less the settings that matter only in training."""
+    described = encoder.describe()
+    config = {key: value for key, value in described["encoder"].items() if not re.search("drop|mask", key)}
+    return described | {"encoder": config}
 
 
 def _same_front_end(encoders: list[Encoder]) -> bool:

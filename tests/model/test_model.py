@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 from scipy.special import erf, expit, softmax
 from transformers import WhisperFeatureExtractor
 
@@ -183,3 +184,28 @@ def test_a_saved_folder_works_where_valtiming_is_not_installed(model_dir, tmp_pa
     assert result.returncode == 0, result.stderr
     expected = logits(ValTimingModel.from_pretrained(model_dir)).softmax(-1)[:, 1]
     np.testing.assert_allclose(json.loads(result.stdout), [expected.tolist()] * 3, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["hubert-group", "hubert-layer", "whisper"])
+@pytest.mark.parametrize("depth", [1, 2])
+def test_shared_layers_are_run_and_stored_once(kind, depth, tmp_path):
+    model, calls = tiny_model(kind, branch={"layer_mix": "concat"}, shared_front_end=True), []
+    first, second = model.encoders
+    for one, two in zip(first.below(depth), second.below(depth), strict=True):
+        two.load_state_dict(one.state_dict())
+    expected = logits(model)
+    model.share_layers(depth)
+    model.save_pretrained(tmp_path)
+    reloaded, report = ValTimingModel.from_pretrained(tmp_path, output_loading_info=True)
+    assert not any(report.values())
+    for encoder in reloaded.encoders:
+        encoder.layers[0].register_forward_hook(lambda *_: calls.append(1))
+    torch.testing.assert_close(logits(reloaded), expected)
+    assert len(calls) == 2  # two hooks on one layer, which ran once
+    own = {name for name in load_file(tmp_path / "model.safetensors") if "paralinguistic.encoder" in name}
+    assert bool(own) == (depth == 1) and not [name for name in own if "layers.0" in name]
+    reloaded.load_state_dict(model.state_dict())
+
+    reloaded.share_layers(0)
+    assert reloaded.encoders[0].layers[0] is not reloaded.encoders[1].layers[0]
+    torch.testing.assert_close(logits(reloaded), expected)
