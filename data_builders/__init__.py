@@ -25,12 +25,14 @@ def load_corpus(
     seed: int = 42,
     split_by: SplitBy = "group",
     require: Sequence[str] | None = None,
+    audio: bool = False,
 ) -> "DatasetDict":
     """Check a corpus and return its `train`, `validation` and `test` splits, less any that is empty.
 
     Args:
         name: folder, meld_st, jvnv or tesc.
         data_dir: a folder, a table or an annotation file, or several to combine. MELD-ST comes from the Hub without.
+            For `folder`, also a dataset with an `Audio` column: the folder that it was saved to, or its Hub id.
         label_column: the column that holds the timing label.
         encoding: of text tables; Japanese Excel saves cp932.
         ratios: the shares of the three splits, for rows that do not name their split.
@@ -38,12 +40,14 @@ def load_corpus(
         split_by: what stays in one split. "group" keeps speakers, pairs and dialogues together.
         require: the columns that every row must have: by default the label, or for MELD-ST and JVNV the emotion.
             Rows whose label is empty or `skip` are left out and counted. With `()`, a folder of audio is enough.
+        audio: hold each cut clip in an `Audio` column, in place of its recording's path and times.
 
     Raises:
         ValTimingError: with every problem found, each with its file and row.
     """
     import datasets
 
+    from valtiming.data_builders.audio_datasets import with_clips
     from valtiming.data_builders.builders import BUILDERS
 
     if name not in BUILDERS:
@@ -64,4 +68,5 @@ def load_corpus(
             require=require,
         )
         builder.download_and_prepare()
-        return builder.as_dataset(in_memory=True)
+        corpus = builder.as_dataset(in_memory=True)
+        return with_clips(corpus) if audio else corpus

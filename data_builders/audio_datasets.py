@@ -1,0 +1,134 @@
+"""Datasets with an `Audio` column of cut clips: making one from a corpus, and unpacking one to read it as a corpus.
+
+Both handle the clips as bytes, since `datasets` needs torchcodec and FFmpeg to encode or decode them.
+"""
+
+import hashlib
+import json
+import logging
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import datasets
+import pyarrow as pa
+from filelock import FileLock
+from huggingface_hub import cached_assets_path
+
+from valtiming.audio.samples import SAMPLE_RATE
+from valtiming.audio.segments import Segment, read_segments
+from valtiming.audio.wav import wav_bytes
+from valtiming.errors import ValTimingError
+from valtiming.files import replacing
+from valtiming.formats.tables import FilePath, column_key, write_table
+
+_PLACE = ("start", "end", "channel")  # in the recording that a clip was cut from
+_CLIPS_AT_ONCE = 256  # an Arrow array holds 2 GB at most
+
+logger = logging.getLogger(__name__)
+
+
+def with_clips(corpus: datasets.DatasetDict) -> datasets.DatasetDict:
+    """Put each row's clip in place of its path and times. Groups become numbers, so that no local path is left."""
+    groups = dict.fromkeys(group for split in corpus.values() for group in split["group"])
+    numbers = {group: str(number) for number, group in enumerate(groups)}
+    result = datasets.DatasetDict()
+    for name, split in corpus.items():
+        kept = split.remove_columns([*_PLACE, "source"])
+        features = datasets.Features({**kept.features, "audio": datasets.Audio(SAMPLE_RATE)})
+        clips = _clips(split.to_list())
+        parts = (clips[first : first + _CLIPS_AT_ONCE] for first in range(0, len(clips), _CLIPS_AT_ONCE))
+        columns = {key: kept.data.column(key) for key in features}
+        columns["audio"] = pa.chunked_array([pa.array(part, datasets.Audio.pa_type) for part in parts])
+        columns["group"] = pa.array([numbers[group] for group in split["group"]])
+        result[name] = datasets.Dataset(pa.table(columns), datasets.DatasetInfo(features=features), split.split)
+    return result
+
+
+def _clips(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each recording is decoded once."""
+    by_file, clips = defaultdict(list), {}
+    for index, row in enumerate(rows):
+        by_file[row["audio"]].append(index)
+    for path, indices in by_file.items():
+        segments = [Segment(rows[index]["channel"], rows[index]["start"], rows[index]["end"]) for index in indices]
+        for position, samples in read_segments(path, segments):
+            clips[indices[position]] = wav_bytes(samples)
+    return [{"bytes": clips[index], "path": f"{index}.wav"} for index in range(len(rows))]
+
+
+def as_folder(source: FilePath) -> FilePath:
+    """A saved dataset, or one on the Hub, as a cached folder of clips with a table. Any other source as it is."""
+    path = Path(source).expanduser()
+    saved = (path / "dataset_dict.json").exists() or all(
+        (path / f"{n}.json").exists() for n in ("state", "dataset_info")
+    )
+    on_hub = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) and not path.parent.exists()
+    if not (saved or on_hub):
+        return source
+    try:
+        found = datasets.load_from_disk(str(path)) if saved else datasets.load_dataset(source)
+    except Exception as error:  # the Hub client passes on its HTTP library's errors as well as its own
+        cause = (
+            "the saved dataset is damaged" if saved else "no such file or folder, and no such dataset could be fetched"
+        )
+        raise ValTimingError(f"{source}: {cause} ({type(error).__name__})") from error
+    splits = found if isinstance(found, datasets.DatasetDict) else {"train": found}
+    if dropped := [key for key in next(iter(splits.values())).column_names if column_key(key) in _PLACE]:
+        logger.warning(
+            "%s: each row's audio is taken whole, so these columns are not used: %s", source, ", ".join(dropped)
+        )
+    digest = hashlib.sha256()
+    for row, clip in _rows(splits, source):
+        digest.update(json.dumps(row).encode() + (clip or b""))
+    folder = cached_assets_path("valtiming", "datasets") / f"{path.name}-{digest.hexdigest()[:16]}"
+    with FileLock(f"{folder}.lock"):  # every training process comes here
+        if not folder.exists():
+            _unpack(_rows(splits, source), folder)
+    return folder
+
+
+def _rows(splits: Any, source: FilePath) -> Iterator[tuple[dict[str, str], bytes | None]]:
+    """Each row as the cells of a table, and its clip, unless that is a file already."""
+    for name, split in splits.items():
+        audio = [key for key, kind in split.features.items() if isinstance(kind, datasets.Audio)]
+        if len(audio) != 1 and "audio" not in audio:
+            raise ValTimingError(f"{source}: the dataset needs one Audio column, and its {name} split has {len(audio)}")
+        kinds = {
+            key: kind
+            for key, kind in split.features.items()
+            if isinstance(kind, datasets.Value | datasets.ClassLabel) and column_key(key) not in (*_PLACE, "file_name")
+        }
+        batches = split.with_format("arrow").iter(_CLIPS_AT_ONCE)
+        for number, record in enumerate(record for batch in batches for record in batch.to_pylist()):
+            row = {key: _cell(record[key], kind) for key, kind in kinds.items()}
+            if "group" in row:  # a table's name for the rows that stay together
+                row.setdefault("pair", row.pop("group"))
+            if list(splits) != ["train"]:  # which is what `datasets` calls rows that nobody has split
+                row["split"] = name
+            clip = record["audio" if "audio" in audio else audio[0]] or {"bytes": None, "path": None}
+            if clip["bytes"] is None and not os.path.isfile(clip["path"] or ""):
+                raise ValTimingError(f"{source}: row {number} of the {name} split has no audio")
+            suffix = re.search(r"\.[A-Za-z0-9]{1,5}$", clip["path"] or "")
+            file = f"{list(splits).index(name)}-{number}{suffix[0] if suffix else '.wav'}"
+            yield {"file_name": os.path.abspath(clip["path"]) if clip["bytes"] is None else file, **row}, clip["bytes"]
+
+
+def _cell(value: Any, kind: Any) -> str:
+    if isinstance(kind, datasets.ClassLabel):
+        return "" if value is None or value < 0 else kind.int2str(value)
+    return "" if value is None else str(value)
+
+
+def _unpack(rows: Iterator[tuple[dict[str, str], bytes | None]], folder: Path) -> None:
+    with replacing(folder) as scratch:
+        scratch.mkdir()
+        table = []
+        for row, clip in rows:
+            table.append(row)
+            if clip is not None:
+                (scratch / row["file_name"]).write_bytes(clip)
+        write_table(scratch / "metadata.csv", table)
