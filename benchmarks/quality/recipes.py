@@ -13,8 +13,8 @@ from valtiming.train.runs.run import run_recipe
 
 BOTH = [
     "seeds=[1,2,3]",
-    "data={corpus: folder, label_column: emotional, limit: 360}",
-    "paralinguistic.data.limit=96",
+    "data={corpus: folder, label_column: emotional, sample: 360}",
+    "paralinguistic.data.sample=96",
     "encoder={backbone: openai/whisper-tiny, layers: 2}",
     "trainer={num_train_epochs: 3, eval_strategy: epoch, eval_steps: null, logging_steps: 1000}",
 ]

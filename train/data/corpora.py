@@ -14,13 +14,14 @@ def load_splits(data: Data, require: tuple[str, ...] = ("label",), name: str = "
     if not data.dir and data.corpus != "meld_st":  # which is on the Hub
         skip = f", or skip the stage with {name}.enabled=false" if name in ("emotion", "paralinguistic") else ""
         raise ValTimingError(f"{name}: no data; give {name}.data.dir=FOLDER (corpus: {data.corpus}){skip}")
-    options = data.model_dump(exclude={"corpus", "dir", "limit"})
+    options = data.model_dump(exclude={"corpus", "dir", "limit", "sample"})
     corpus = load_corpus(data.corpus, data.dir, require=require, **options)
     rows = {split: [Row(**record) for record in corpus[split].to_list()] for split in SPLITS if split in corpus}
-    return {split: sample(part, data.limit, data.seed) for split, part in rows.items()}
+    return {split: sample(part, data.sample, data.seed) for split, part in rows.items()}
 
 
 def sample(rows: list[Row], limit: int | None, seed: int) -> list[Row]:
+    """A larger `limit` keeps the rows that a smaller one does."""
     return (
         rows if limit is None else [rows[i] for i in sorted(np.random.default_rng(seed).permutation(len(rows))[:limit])]
     )

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from valtiming.data_builders.schema import SPLITS, Row
 from valtiming.data_builders.splitting.assigning import assign_folds
 from valtiming.errors import ValTimingError
 from valtiming.formats.values import fold as fold_name
-from valtiming.train.data.corpora import Splits, load_splits
+from valtiming.train.data.corpora import Splits, load_splits, sample
 from valtiming.train.recipes.settings import Data, DistilStage, Recipe
 
 logger = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ def stage_rows(recipe: Recipe, names: Sequence[str], fold: int | None = None) ->
     loaded: dict[str, Splits] = {}
 
     def load(name: str, data: Data, require: tuple[str, ...]) -> Splits:
-        key = f"{data!r}{require}"
+        key = f"{_whole(data)!r}{require}"
         if key not in loaded:
             loaded[key] = load_splits(data, require, name)
         return loaded[key]
@@ -36,15 +36,22 @@ def stage_rows(recipe: Recipe, names: Sequence[str], fold: int | None = None) ->
     result = {}
     for name in names:
         stage = recipe.stage(name)
-        if held and name in (anchor, "distil") and stage.data == recipe.stage(anchor).data:
+        if held and name in (anchor, "distil") and _whole(stage.data) == _whole(recipe.stage(anchor).data):
             splits = held
         else:
             splits = hold_out(load(name, stage.data, _REQUIRED[name]), held, name)
+        splits = splits | {"train": sample(splits.get("train", []), stage.data.limit, stage.data.seed)}
         if isinstance(stage, DistilStage):
             splits = _with_additions(splits, stage, held)
         _check_usable(name, splits)
         result[name] = splits
     return result
+
+
+def shares_voices(heard: Iterable[Row], rows: Iterable[Row]) -> bool:
+    """Whether any of `rows` has a speaker of `heard` or, where it names none, a channel of one of its recordings."""
+    voices = {voice for row in heard for voice in (fold_name(row.speaker or ""), (row.audio, row.channel))}
+    return any((fold_name(row.speaker) if row.speaker else (row.audio, row.channel)) in voices for row in rows)
 
 
 def hold_out(splits: Splits, held: Splits, name: str) -> Splits:
@@ -62,6 +69,10 @@ def hold_out(splits: Splits, held: Splits, name: str) -> Splits:
     if moved:
         logger.info("%s: %d rows are held out here too, since their speakers are held out of timing", name, moved)
     return result
+
+
+def _whole(data: Data) -> Data:
+    return data.model_copy(update={"limit": None})
 
 
 def _marks(row: Row) -> list[Any]:

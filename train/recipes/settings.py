@@ -27,7 +27,8 @@ class Data(Settings):
     ratios: list[float] | None = None
     split_by: SplitBy = "group"
     seed: int = 42  # of the split, which stays the same when the training seed changes
-    limit: Count | None = None  # the most rows taken from each split
+    limit: Count | None = None  # the most training rows; the held-out splits stay whole
+    sample: Count | None = None  # the most rows taken from each split
 
 
 class EncoderSettings(Settings):
@@ -187,6 +188,7 @@ class Recipe(Settings):
     cache_dir: str | None = None
     license: str | None = None  # for the model card: a Hub licence id
     card_notes: str | None = None  # for the model card: Markdown on the data's authors and the model's limits
+    overwrite: bool = Field(default=False, exclude=True)  # `--overwrite`; a run does not record it
     emotion: EmotionStage = EmotionStage()
     paralinguistic: ParalinguisticStage = ParalinguisticStage()
     timing: TimingStage = TimingStage()

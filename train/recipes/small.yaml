@@ -19,7 +19,7 @@ emotion:
   trainer: {num_train_epochs: 3, learning_rate: 1.0e-4}
 
 paralinguistic:
-  data: {limit: 160}
+  data: {sample: 160}
   clips: {window_seconds: 8}
   head_learning_rate: 5.0e-3
   trainer: {num_train_epochs: 2, per_device_train_batch_size: 4, learning_rate: 2.0e-4}

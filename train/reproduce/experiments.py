@@ -1,6 +1,5 @@
 """Running one experiment, on every fold, in a reproduction's folder."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,8 +15,7 @@ from valtiming.train.recipes.settings import BranchSettings, Recipe
 from valtiming.train.reproduce.baselines.llm import Endpoint, ask_llm
 from valtiming.train.reproduce.baselines.text import fine_tune_text
 from valtiming.train.reproduce.rows import DEFAULT_MODELS, Experiment, Fused, Llm, PlainSpeech, Text
-from valtiming.train.runs.folder import locked
-from valtiming.train.runs.run import run_recipe
+from valtiming.train.runs.borrowing import run_borrowing
 
 
 @dataclass(frozen=True)
@@ -68,18 +66,13 @@ class Bench:
         return self.recipe.model_copy(update={"timing": timing})
 
     def _speech(self, name: str, recipe: Recipe) -> tuple[Predictions, dict[str, Any]]:
-        """Stages 1 and 2 train once, in `stages`. A row's run links to them, and so finds them trained."""
-        shared, folder, needs = self.output / "stages", self.output / "rows" / name / "run", recipe.needs("timing")
+        """Stages 1 and 2 train once, in `stages`, for all rows."""
+        folder, needs = self.output / "rows" / name / "run", recipe.needs("timing")
         for branch, settings in recipe.timing.used_branches.items():
             if branch != "speech" and branch not in needs and not settings.source:
                 raise ValTimingError(f"the recipe turns the {branch} stage off; add {branch}.enabled=true")
         repeats = [f"fold-{fold}" for fold in range(recipe.folds)] if recipe.folds else [""]
-        if needs:
-            run_recipe(recipe, shared, needs)
-            with locked(folder):
-                for place in (Path(repeat, stage) for repeat in repeats for stage in needs):
-                    _link(folder / place, shared / place)
-        run_recipe(recipe, folder, ["timing"])
+        run_borrowing(recipe, folder, self.output / "stages")
         parts = [read_predictions(folder / repeat / "timing" / "predictions-test.csv") for repeat in repeats]
         return pooled(name, parts), {"model": _backbones(recipe)}
 
@@ -105,12 +98,6 @@ class Bench:
         if silent := [row for row in rows if not row.text]:
             first = "" if len(silent) == len(rows) else f", the first at {Path(silent[0].source).name}"
             raise ValTimingError(f"no transcript (a `text` column) for {len(silent):,} of {len(rows):,} rows{first}")
-
-
-def _link(link: Path, target: Path) -> None:
-    if not link.exists():
-        link.parent.mkdir(exist_ok=True)
-        link.symlink_to(os.path.relpath(target, link.parent), target_is_directory=True)
 
 
 def _backbones(recipe: Recipe) -> str:

@@ -22,6 +22,7 @@ from valtiming.train.reproduce.render import as_latex, as_markdown
 from valtiming.train.reproduce.results import Outcome, Results, gather
 from valtiming.train.reproduce.rows import EXPERIMENTS, Fused, Llm, Text
 from valtiming.train.runs.folder import check_free, locked
+from valtiming.train.runs.identity import as_begun, first_identity_of, identity_of
 
 logger = logging.getLogger(__name__)
 
@@ -32,20 +33,20 @@ def reproduce(
     """Run those of `rows` that `output` does not hold yet. The tables show every finished row, chosen now or not."""
     output = Path(output).resolve()
     check_free(output)
-    scratch, recipe = not recipe.cache_dir, _for_tables(recipe, output)
+    scratch, recipe = not recipe.cache_dir, as_begun(_for_tables(recipe, output), output)
     folds = [stage_rows(recipe, ["timing"], fold)["timing"] for fold in range(recipe.folds or 1)]
     if not folds[0].get("test"):
         raise ValTimingError("timing: the test split is empty; it needs more speakers, or other data.ratios")
     bench = Bench(recipe, output, folds, baselines or Baselines())
     with locked(output):
         stamps = _stamps(bench, [name for name in EXPERIMENTS if name in rows or _record(bench, name).exists()])
-        outcomes = {name: _earlier(bench, name, stamps.get(name)) for name in EXPERIMENTS}
+        outcomes = {name: _earlier(bench, name, stamps.get(name, [])) for name in EXPERIMENTS}
         waiting = [name for name in rows if not outcomes[name].predictions]
         outcomes |= dict.fromkeys(waiting, Outcome(reason="not reached yet; the same command resumes"))
         results = _write_tables(bench, outcomes)
         for number, name in enumerate(waiting, 1):
             logger.info("Row %d of %d: %s", number, len(waiting), name)
-            outcomes[name] = _attempt(bench, name, stamps[name])
+            outcomes[name] = _attempt(bench, name, stamps[name][0])
             results = _write_tables(bench, outcomes)
         if scratch:
             shutil.rmtree(output / "cache", ignore_errors=True)
@@ -62,27 +63,29 @@ def _for_tables(recipe: Recipe, output: Path) -> Recipe:
     return absolute_paths(recipe.model_copy(update={"distil": distil, "score_test": True, "cache_dir": cache_dir}))
 
 
-def _stamps(bench: Bench, names: Sequence[str]) -> dict[str, str]:
-    """For each row, a digest of the settings and data that its result rests on."""
+def _stamps(bench: Bench, names: Sequence[str]) -> dict[str, list[str]]:
+    """For each row, a digest of the settings and data that its result rests on; then the first release's form of it."""
     recipe = bench.recipe
 
     @cache
-    def stage(name: str, with_text: bool = False) -> str:
+    def stage(name: str, with_text: bool = False) -> list[str]:
         try:
             splits = bench.folds[0] if name == "timing" else stage_rows(recipe, [name], 0)[name]
         except ValTimingError:  # the rows that need this stage will give the reason
-            return ""
+            return ["", ""]
         columns = ("start", "end", "channel", "label", "emotion", "sentiment", *["text"] * with_text)
         data = {
             split: [(file_stamp(r.audio), *attrgetter(*columns)(r)) for r in rows] for split, rows in splits.items()
         }
-        return key_of(recipe.stage(name).model_dump(exclude={"batch_seconds"}), data, recipe.seed, recipe.folds)
+        forms = identity_of, first_identity_of
+        return [key_of(form(recipe.stage(name)), data, recipe.seed, recipe.folds) for form in forms]
 
     stamps = {}
     for name in names:
         experiment = EXPERIMENTS[name][0]
         needs = bench.fused_recipe(experiment).needs("timing") if isinstance(experiment, Fused) else []
-        stamps[name] = key_of(stage("timing", isinstance(experiment, Text | Llm)), *map(stage, needs))
+        parts = [stage("timing", isinstance(experiment, Text | Llm)), *map(stage, needs)]
+        stamps[name] = [key_of(*form) for form in zip(*parts, strict=True)]
     return stamps
 
 
@@ -91,14 +94,14 @@ def _record(bench: Bench, name: str) -> Path:
     return bench.output / "rows" / name / "result.json"
 
 
-def _earlier(bench: Bench, name: str, stamp: str | None) -> Outcome:
+def _earlier(bench: Bench, name: str, stamps: Sequence[str]) -> Outcome:
     """A finished row's result. One from other settings stops the run, so that no table mixes two experiments."""
     path = _record(bench, name)
     if not path.exists():
         return Outcome(reason="not selected")
     record: dict[str, Any] = json.loads(path.read_bytes())
     folder, advice = path.parent, "choose another output folder, or delete that one to run the row again"
-    if record["stamp"] != stamp:
+    if record["stamp"] not in stamps:
         raise ValTimingError(f"{folder} was run with other settings or data; {advice}")
     named = bench.baselines.named(EXPERIMENTS[name][0])
     if named and named not in (record["named"], record["details"]["model"]):

@@ -8,29 +8,48 @@ from typing import Any
 import jinja2
 import yaml
 
+from valtiming.data_builders.answers.makers import count_makers, makers_text
 from valtiming.files import write_text
 from valtiming.inference import store
+from valtiming.train.data.corpora import Splits
+from valtiming.train.data.stages import shares_voices
+from valtiming.train.evaluation import trivial
 from valtiming.train.evaluation.metrics import TITLES
+from valtiming.train.evaluation.report.wording import findings, percent, percent_range, score_tables
+from valtiming.train.evaluation.summary import Summary
 from valtiming.train.recipes.settings import Recipe
+from valtiming.train.runs import lineage
 
 _CORPORA = {"folder": "a corpus of the author's choice", "meld_st": "MELD-ST", "jvnv": "JVNV", "tesc": "TESC"}
-_ENCODERS = {"hubert": "HuBERT", "wav2vec2": "wav2vec 2.0", "wavlm": "WavLM", "whisper": "Whisper encoder"}
 _TIMING_COLUMN = re.compile(r"label|timing(.label)?|.*validat.*", re.IGNORECASE)
 _TIMING_MEANING = re.compile("validation|should validate|バリデーション", re.IGNORECASE)
 _OTHER_MEANING = re.compile(r"stand.?in|proxy|\bnot\b|代用|代替", re.IGNORECASE)
 
 
-def write_card(folder: Path, recipe: Recipe, metrics: Mapping[str, Mapping[str, Any]]) -> None:
-    """Write `folder`'s README.md. `metrics` holds each finished stage's metrics.json, by the stage's name."""
+def write_card(
+    folder: Path,
+    recipe: Recipe,
+    metrics: Mapping[str, Mapping[str, Any]],
+    rows: Splits,
+    summaries: Mapping[str, Summary],
+) -> None:
+    """Write `folder`'s README.md.
+
+    `metrics` holds each finished stage's metrics.json, by the stage's name. `rows` are the last stage's, and
+    `summaries` what is said of each split that it scored.
+    """
     config = store.read_config(folder)
     last = "distil" if "distil" in metrics and folder.name != "teacher" else "timing"
-    stages = {name: metrics[name] for name in _lineage(recipe, last) if name in metrics}
+    stages = {name: metrics[name] for name in lineage.stages_behind(recipe, last) if name in metrics}
+    base_models = lineage.base_models(recipe, last)
+    split, summary = list(summaries.items())[-1]
+    best = summary["against_baseline"]["baseline"]
     metadata = {
         "library_name": "transformers",
         "pipeline_tag": "audio-classification",
         "tags": ["valtiming", "emotional-validation", "spoken-dialogue", "paralinguistics"],
         "license": recipe.license,
-        "base_model": _base_models(recipe, last),
+        "base_model": list(base_models),
     }
     template = jinja2.Template(
         Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8"),
@@ -43,18 +62,34 @@ def write_card(folder: Path, recipe: Recipe, metrics: Mapping[str, Mapping[str, 
         config=config,
         model=store.MODEL_PLACEHOLDER,
         stand_in=_is_stand_in(config["label_meaning"], recipe.stage(last).data.label_column),
-        branches=[_describe(branch) for branch in config["branches"]],
-        base_models=metadata["base_model"],
-        distilled=last == "distil",
+        branches=lineage.describe_branches(config, recipe, last),
+        base_models=base_models,
+        inherited=lineage.inherited_licence(recipe, last),
+        distilled=last == "distil" and bool(recipe.distil.teacher or recipe.needs(last)),
+        by_emotion=last == "distil" and bool(recipe.distil.emotion_rates),
+        emotion_head=metrics[last].get("emotion_head"),
         data=[(name, _CORPORA[recipe.stage(name).data.corpus], found["rows"]) for name, found in stages.items()],
-        split_by=recipe.stage(last).data.split_by,
+        makers={name: makers_text(count_makers(part)) for name, part in rows.items()},
+        voices=_voices(rows, split),
         titles=TITLES,
-        scores={split: metrics[last][split] for split in ("validation", "test") if split in metrics[last]},
+        with_interval=with_interval,
+        scores={**summaries, f"{trivial.TITLES[best]}, on {split}": summary["baselines"][best]},
+        split=split,
+        resampled=summary["resampled"],
+        baselines=[trivial.TITLES[name].lower() for name in summary["baselines"]],
+        findings=list(findings(summary)),
+        events=list(score_tables(summary))[-1] if summary.get("events") else None,
         seed=metrics[last]["seed"],
         license=metadata["license"],
         notes=recipe.card_notes,
     )
     write_text(folder / store.CARD_FILE, text)
+
+
+def with_interval(scores: Summary, key: str) -> str:
+    """Such as "67.9 (61-74)", in percent."""
+    interval = percent_range(scores["intervals"][key])
+    return percent(scores[key]) + f" ({interval})" * bool(interval)
 
 
 def _is_stand_in(meaning: str, column: str) -> bool:
@@ -63,26 +98,9 @@ def _is_stand_in(meaning: str, column: str) -> bool:
     return not timing or bool(_OTHER_MEANING.search(meaning))
 
 
-def _lineage(recipe: Recipe, name: str) -> list[str]:
-    """The stages that this one's result learned from, and itself."""
-    return [*(earlier for need in recipe.needs(name) for earlier in _lineage(recipe, need)), name]
-
-
-def _base_models(recipe: Recipe, name: str) -> list[str]:
-    """The Hub models that a stage's weights started from. One that was read from a local folder stays unnamed."""
-    sources = [origin.backbone for origin in recipe.origins(name).values()] or [str(recipe.timing.init_from)]
-    named = (source for source in sources if re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) and not Path(source).exists())
-    return list(dict.fromkeys(named))
-
-
-def _describe(branch: Mapping[str, Any]) -> dict[str, Any]:
-    encoder = branch["encoder"]
-    pooling = {"mean": "mean", "mean_std": "mean and deviation"}[branch["pooling"]]
-    layers = {False: "the last layer", True: "a learned mix of the layers", "concat": "each layer"}[branch["layer_mix"]]
-    return {
-        "name": branch["name"],
-        "encoder": _ENCODERS[encoder["model_type"]],
-        "layers": encoder.get("encoder_layers") or encoder.get("num_hidden_layers"),
-        "width": encoder.get("d_model") or encoder.get("hidden_size"),
-        "pooling": f"{pooling} of {layers}",
-    }
+def _voices(rows: Splits, split: str) -> str:
+    if shares_voices(rows["train"], rows[split]):
+        return f"Some voices are in both the training and the {split} split, which flatters the figures."
+    if all(row.speaker for row in rows[split]):
+        return f"No speaker of the {split} split is in the training split."
+    return "The corpus does not name every speaker, so one voice may be in several splits, which flatters the figures."

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -12,9 +14,12 @@ from valtiming.data_builders.splitting.assigning import TooFewGroups, assign_spl
 from valtiming.errors import ValTimingError
 from valtiming.formats.values import fold
 from valtiming.train.data.corpora import Splits, load_splits
+from valtiming.train.data.stages import shares_voices
 from valtiming.train.evaluation.predictions_file import read_predictions
 from valtiming.train.evaluation.scoring import Selection
+from valtiming.train.recipes.loading import load_recipe
 from valtiming.train.recipes.settings import Data
+from valtiming.train.runs.identity import SETTINGS_FILE, stored_data
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Run:
 
     @property
     def data(self) -> Data:
-        return Data(**json.loads((self.folder / self.stage / "settings.json").read_bytes())["data"])
+        return Data(**stored_data(json.loads((self.folder / self.stage / SETTINGS_FILE).read_bytes())))
 
     def held_out(self, split: str) -> Sequence[Row]:
         """From the run's own table, which stays true if the corpus is later edited, moved or split anew."""
@@ -43,7 +48,6 @@ class Run:
 
     def _planned(self) -> Splits:
         """For a run that left its test split unscored. `plan` refuses if the corpus has changed since."""
-        from valtiming.train.recipes.loading import load_recipe
         from valtiming.train.runs.folder import RunFolder
         from valtiming.train.runs.plan import plan
 
@@ -93,12 +97,37 @@ def select_rows(data: Data, split: str, runs: Sequence[Run | None]) -> Selection
         notes.append("These rows include training rows, so the scores say nothing of new speech.")
     elif split == "validation":
         notes.append("The validation split chooses a model's checkpoint and threshold, which flatters its scores.")
-    elif split == "test" and any(run.data.split_by == "utterance" for run in trained_here):
-        notes.append("Training split the data by utterance, so the model has heard these voices.")
     scored, others = ([row for row, taken in zip(rows, chosen, strict=True) if taken == side] for side in (True, False))
+    if split == "test" and (note := next(filter(None, (_voices_note(run, scored, rows) for run in trained_here)), "")):
+        notes.append(note)
     if not scored:
         raise ValTimingError(f"{where}: the {split} split is empty; give another --split")
     return Selection(scored, others, notes)
+
+
+def fold_runs(folder: Path) -> list[Path]:
+    """The runs of a cross-validation, in order; empty for any other folder."""
+    if seeds := sorted(path for path in folder.glob("seed-*") if any(path.glob("**/recipe.yaml"))):
+        raise ValTimingError(f"{folder} holds a run for each seed; name one of them, such as {seeds[0]}")
+    recipes = sorted(folder.glob("fold-*/recipe.yaml"))
+    folds = [folder / f"fold-{number}" for number in range(load_recipe(recipes[0]).folds or 0)] if recipes else []
+    for run in folds:
+        if not Run.of(run / "model"):
+            raise ValTimingError(f"{run} is not finished; run the same training command to resume")
+    return folds
+
+
+def _voices_note(run: Run, scored: Sequence[Row], rows: Sequence[Row]) -> str:
+    """A split by utterance shares no voices if the corpus's own split column kept them apart."""
+    if run.data.split_by in ("group", "speaker"):
+        return ""
+    with suppress(ValTimingError):  # the corpus may have moved, and `rows` are then all that is known of it
+        rows = [*rows, *(row for part in _as_given(run.data).values() for row in part)]
+    heard = list(compress(rows, _in_split(run, rows, "train")))
+    if shares_voices(heard, scored):
+        return f"Training split the data by {run.data.split_by}, so the model has heard these voices."
+    unnamed = not all(row.speaker for row in scored)
+    return "The data does not name every speaker, so the model may have heard these voices." * unnamed
 
 
 def _trained_on(run: Run, rows: Sequence[Row]) -> bool:
@@ -115,7 +144,7 @@ def _trained_on(run: Run, rows: Sequence[Row]) -> bool:
 
 def _as_given(data: Data) -> Splits:
     """With these ratios, only the corpus's own split column takes a row out of train."""
-    return load_splits(data.model_copy(update={"ratios": [1, 0, 0], "limit": None}))
+    return load_splits(data.model_copy(update={"ratios": [1, 0, 0], "sample": None}))
 
 
 def _in_split(run: Run, rows: Sequence[Row], split: str) -> list[bool]:

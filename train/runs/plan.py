@@ -1,6 +1,5 @@
 """Which stages a run will train, with everything that can be checked beforehand checked."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
@@ -19,6 +18,7 @@ from valtiming.train.engine.backbones import backbone_config
 from valtiming.train.paralinguistic import ParalinguisticTrainer
 from valtiming.train.recipes.settings import STAGES, Recipe
 from valtiming.train.runs.folder import RunFolder
+from valtiming.train.runs.identity import as_begun, identity_of
 from valtiming.train.timing import TimingTrainer
 
 TRAINERS: dict[str, Any] = {
@@ -27,9 +27,6 @@ TRAINERS: dict[str, Any] = {
     "timing": TimingTrainer,
     "distil": DistilTrainer,
 }
-
-# Settings that leave the result as it is, and so may change when a run is resumed.
-_INCIDENTAL = {"batch_seconds": True, "trainer": {"logging_steps", "report_to", "save_total_limit", "run_name"}}
 
 
 @dataclass
@@ -61,6 +58,7 @@ def plan(recipe: Recipe, folder: RunFolder, only: Sequence[str] | None, fold: in
         if only and name not in only and not folder.metrics(name):
             raise ValTimingError(f"the {name} stage must run first, or be skipped with {name}.enabled=false")
         training_arguments(recipe.stage(name), folder.path, recipe.seed, TRAINERS[name].metrics)
+    recipe = as_begun(recipe, folder.path)
     rows = stage_rows(recipe, names, fold)
     steps: dict[str, Step] = {}
     for name in names:
@@ -69,9 +67,9 @@ def plan(recipe: Recipe, folder: RunFolder, only: Sequence[str] | None, fold: in
             "the starting model": key_of([_model_stamp(source) for source in _checked_sources(recipe, name)]),
             **{f"the {need} stage": key_of(steps[need].identity) for need in recipe.needs(name)},
         }
-        identity = {**recipe.stage(name).model_dump(exclude=_INCIDENTAL), "seed": recipe.seed, "digests": digests}  # type: ignore[arg-type]
-        steps[name] = Step(name, rows[name], json.loads(json.dumps(identity)), rows.get("emotion", {}))
-        folder.check(name, steps[name].identity)
+        identity = {**identity_of(recipe.stage(name)), "seed": recipe.seed, "digests": digests}
+        identity = folder.check(name, identity, trains=not only or name in only)
+        steps[name] = Step(name, rows[name], identity, rows.get("emotion", {}))
     return [step for step in steps.values() if not only or step.name in only]
 
 

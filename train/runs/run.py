@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from accelerate import PartialState
 
-from valtiming.errors import ValTimingError
 from valtiming.files import write_json
 from valtiming.train.data.cache import Cache
 from valtiming.train.recipes.loading import absolute_paths
@@ -60,10 +59,6 @@ def _run(recipe: Recipe, folder: RunFolder, steps: list[Step], cache: Cache) -> 
     for step in steps:
         done = folder.metrics(step.name)
         if done and not (recipe.score_test and "test" in step.rows and "test" not in done):
-            if not folder.result(step.name).exists():
-                raise ValTimingError(
-                    f"{folder.result(step.name)} is gone; delete {folder.path / step.name} to train again"
-                )
             logger.info("%s: already trained", step.name)
         else:
             train_stage(recipe, folder, step, cache)

@@ -8,16 +8,16 @@ from typing import Any
 import torch
 from transformers import set_seed
 
-from valtiming.files import replacing, write_json
+from valtiming.files import write_json
 from valtiming.train.data.cache import Cache
 from valtiming.train.engine.arguments import training_arguments
 from valtiming.train.engine.callbacks import summary
 from valtiming.train.engine.trainer import Job, StageTrainer
 from valtiming.train.evaluation.predictions_file import write_answers
-from valtiming.train.recipes.settings import STAGES, Recipe
-from valtiming.train.runs.card import write_card
+from valtiming.train.recipes.settings import Recipe
 from valtiming.train.runs.folder import RunFolder, versions
 from valtiming.train.runs.plan import TRAINERS, Step
+from valtiming.train.runs.result import store_result
 
 logger = logging.getLogger(__name__)
 Metrics = dict[str, Any]
@@ -40,11 +40,6 @@ def train_stage(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> 
     scored = ["validation", "test"] if recipe.score_test and "test" in rows else ["validation"]
     scores = {split: _score(trainer, split) for split in scored}
     if args.should_save:
-        result = folder.result(name)
-        with replacing(result) as scratch:
-            trainer.save(scratch)
-            if result.exists():  # its stage was deleted to be trained again, or stopped just short of its end
-                result.rename(scratch.with_name("earlier"))
         write_json(path / "log.json", trainer.state.log_history)
         metrics = {
             **scores,
@@ -59,9 +54,7 @@ def train_stage(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> 
             "bf16": args.bf16,
             "versions": versions(),
         }
-        if name in STAGES[2:]:
-            write_card(result, recipe, {**folder.all_metrics(), name: metrics})
-        write_json(path / "metrics.json", metrics)
+        store_result(recipe, folder, step, metrics, trainer.save, args.device)
         if recipe.score_test:  # otherwise the checkpoints are kept, to score the test split from later
             shutil.rmtree(args.output_dir, ignore_errors=True)
     trainer.accelerator.wait_for_everyone()

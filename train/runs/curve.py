@@ -1,0 +1,80 @@
+"""A learning curve: one recipe on more and more of the training rows, always scored on the same test split."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from valtiming.errors import ValTimingError
+from valtiming.files import write_json
+from valtiming.train.data.stages import stage_rows
+from valtiming.train.evaluation.predictions import pooled
+from valtiming.train.evaluation.predictions_file import read_predictions
+from valtiming.train.evaluation.summary import scores_with_intervals
+from valtiming.train.recipes.loading import absolute_paths
+from valtiming.train.recipes.settings import STAGES, Recipe
+from valtiming.train.runs.borrowing import run_borrowing
+from valtiming.train.runs.folder import check_free, claim
+
+SCORES = ("roc_auc", "macro_f1")
+
+
+def learning_curve(recipe: Recipe, output: Path, sizes: Sequence[int]) -> list[dict[str, Any]]:
+    """A point for each size, and one for all the rows. Each size's rows include those of the smaller ones."""
+    deciding = [name for name in STAGES[2:] if recipe.stage(name).enabled]
+    if not deciding:
+        raise ValTimingError("a learning curve needs the timing or the distil stage")
+    if any(recipe.stage(name).data.limit for name in deciding):
+        raise ValTimingError("a learning curve sets data.limit itself; leave that setting out")
+    output, last = output.resolve(), deciding[-1]
+    check_free(output)
+    if (output / "recipe.yaml").exists():
+        raise ValTimingError(f"{output} holds a single run; choose another folder for the learning curve")
+    scratch = not recipe.cache_dir
+    recipe = absolute_paths(recipe.model_copy(update={"cache_dir": recipe.cache_dir or str(output / "cache")}))
+    rows = stage_rows(recipe, [last], 0)[last]
+    most = sum(row.label is not None and not row.extra for row in rows["train"])
+    if max(sizes) > most:
+        raise ValTimingError(f"the training split has {most:,} rows, so the curve cannot reach {max(sizes):,}")
+    points = {size: _limited(recipe, deciding, size) for size in sorted(set(sizes) - {most})} | {most: recipe}
+    stage_rows(points[min(points)], [last], 0)  # too few rows are refused before anything is written
+    claim(output)
+    split, curve = "test" if recipe.score_test and rows.get("test") else "validation", []
+    for size, one in points.items():
+        folder = output / f"rows-{size}"
+        run_borrowing(one, folder, output / "stages")
+        runs = [folder / f"seed-{seed}" for seed in dict.fromkeys(recipe.seeds)] or [folder]
+        curve.append({"training_rows": size, "split": split, **_scores(runs, recipe.folds, last, split)})
+    if os.environ.get("RANK", "0") == "0":
+        write_json(output / "curve.json", curve)
+        if scratch:
+            shutil.rmtree(output / "cache", ignore_errors=True)
+    return curve
+
+
+def _limited(recipe: Recipe, names: Sequence[str], size: int) -> Recipe:
+    recipe = recipe.model_copy(deep=True)
+    for name in names:
+        recipe.stage(name).data.limit = size
+    return recipe
+
+
+def _scores(runs: Sequence[Path], folds: int | None, stage: str, split: str) -> dict[str, Any]:
+    """Folds are pooled. Over seeds, the scores and the ends of their intervals are averaged."""
+    found = []
+    for run in runs:
+        folders = [run / f"fold-{fold}" for fold in range(folds)] if folds else [run]
+        parts = [read_predictions(folder / stage / f"predictions-{split}.csv") for folder in folders]
+        found.append(scores_with_intervals(pooled(run.name, parts)))
+
+    def averaged(values: list[Any]) -> Any:
+        return None if None in values else np.mean(values, axis=0).tolist()
+
+    return {
+        "utterances": found[0]["utterances"],
+        **{key: averaged([scores[key] for scores in found]) for key in SCORES},
+        "intervals": {key: averaged([scores["intervals"][key] for scores in found]) for key in SCORES},
+    }
