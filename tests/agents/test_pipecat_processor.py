@@ -1,36 +1,29 @@
+"""The processor alone, given frames."""
+
 import asyncio
-import runpy
 import threading
 
 import numpy as np
 import pytest
-from pipecat.audio.vad.silero import SileroVADAnalyzer
 from pipecat.frames.frames import (
-    EndFrame,
     ErrorFrame,
     InputAudioRawFrame,
     LLMContextFrame,
-    TranscriptionFrame,
     UserStoppedSpeakingFrame,
     VADUserStartedSpeakingFrame,
     VADUserStoppedSpeakingFrame,
 )
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.processors.aggregators.llm_context import LLMContext
-from pipecat.processors.aggregators.llm_response_universal import LLMContextAggregatorPair, LLMUserAggregatorParams
 from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.tests.utils import run_test
-from pipecat.turns.user_stop import SpeechTimeoutUserTurnStopStrategy
-from pipecat.turns.user_turn_strategies import UserTurnStrategies
-from scipy.signal import resample_poly
 
 import valtiming
-from speech import EXAMPLES, RATE, monologue, silence, utterance
-from valtiming.inference.decision import Reading
+from calls import pcm_chunks
+from scripted import scripted_detector, upset
+from speech import RATE, monologue, silence, utterance
 from valtiming.inference.stream import Stream
 from valtiming.pipecat import ValidationDecisionFrame, ValidationTimingProcessor
-
-EXAMPLE = runpy.run_path(str(EXAMPLES / "pipecat_hint.py"))
 
 
 @pytest.fixture(scope="module")
@@ -39,9 +32,7 @@ def detector(model_dir):
 
 
 def audio(samples, rate=RATE, channels=1):
-    pcm = (resample_poly(samples, rate, RATE) * 32767).astype(np.int16).repeat(channels)
-    size = rate // 50 * channels
-    return [InputAudioRawFrame(pcm[at : at + size].tobytes(), rate, channels) for at in range(0, len(pcm), size)]
+    return [InputAudioRawFrame(chunk, rate, channels) for chunk in pcm_chunks(samples, rate, channels)]
 
 
 def run(processors, frames, **options):
@@ -50,56 +41,6 @@ def run(processors, frames, **options):
 
 def of(kind, frames):
     return [frame for frame in frames if isinstance(frame, kind)]
-
-
-class Caller(FrameProcessor):
-    """Stands for the transport and the STT. It says each turn, then waits for the LLM to be called."""
-
-    def __init__(self, turns, llm):
-        super().__init__()
-        self._turns, self._llm = turns, llm
-
-    async def process_frame(self, frame, direction):
-        await super().process_frame(frame, direction)
-        if isinstance(frame, VADUserStoppedSpeakingFrame):
-            await self.push_frame(TranscriptionFrame("words", "user", "", finalized=True))
-        if isinstance(frame, EndFrame):  # held until the call is over; no interruption cancels it
-            for turn in self._turns:
-                self._llm.called.clear()
-                for chunk in audio(np.concatenate([silence(0.3), turn, silence(0.6)])):
-                    await self.push_frame(chunk)
-                    await asyncio.sleep(0.005)
-                await asyncio.wait_for(self._llm.called.wait(), 30)
-        await self.push_frame(frame, direction)
-
-
-class Llm(FrameProcessor):
-    def __init__(self):
-        super().__init__()
-        self.prompts, self.called = [], asyncio.Event()
-
-    async def process_frame(self, frame, direction):
-        await super().process_frame(frame, direction)
-        if isinstance(frame, LLMContextFrame):
-            self.prompts.append(list(frame.context.get_messages()))
-            self.called.set()
-        await self.push_frame(frame, direction)
-
-
-def test_the_hint_reaches_the_llm_for_that_turn_only_though_the_model_is_slow(model_dir, monkeypatch):
-    detector, answers = valtiming.load(model_dir, threads=1), iter([0.9, 0.1])
-
-    def slow(clip):
-        return threading.Event().wait(0.5) or Reading(next(answers))
-
-    monkeypatch.setattr(detector._backend, "read", slow)
-    turns = UserTurnStrategies(stop=[SpeechTimeoutUserTurnStopStrategy(user_speech_timeout=0.01)])
-    params = LLMUserAggregatorParams(vad_analyzer=SileroVADAnalyzer(), user_turn_strategies=turns)
-    user, llm = LLMContextAggregatorPair(LLMContext(), user_params=params).user(), Llm()
-    hint = EXAMPLE["validation_hint"](detector, max_wait=30)
-    run([Caller([utterance(0), utterance(2)], llm), user, *hint, llm], [])
-    said = {"role": "user", "content": "words"}
-    assert llm.prompts == [[said, EXAMPLE["HINT"]], [said, said]]
 
 
 @pytest.mark.parametrize(
@@ -151,3 +92,19 @@ def test_bad_audio_is_reported_and_the_call_goes_on(detector):
 def test_the_starter_is_no_default(model):
     with pytest.raises(valtiming.ValTimingError, match="name a model"):
         ValidationTimingProcessor(model)
+
+
+def test_min_gap_holds_in_a_pipeline_that_announces_no_turns():
+    spoken = [np.concatenate([upset(2), silence(4)])] * 2
+    sent = [
+        f
+        for one in spoken
+        for f in (
+            VADUserStartedSpeakingFrame(),
+            *audio(one[:40_000]),
+            VADUserStoppedSpeakingFrame(),
+            *audio(one[40_000:]),
+        )
+    ]
+    frames, _ = run([ValidationTimingProcessor(scripted_detector(), min_gap=20, max_wait=30)], sent)
+    assert [frame.decision.validate for frame in of(ValidationDecisionFrame, frames)] == [True, False]

@@ -56,6 +56,7 @@ class Voice:
 
     def ended(self, end: int) -> None:
         self._floor = end
+        self._encoded.clear()
 
     def reopen(self) -> None:
         self._opened = self._floor = self.position
