@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import valtiming
-from speech import DIALOGUE, LINES, RATE, monologue, silence, utterance, write
+from speech import DIALOGUE, LINES, RATE, monologue, mulaw, silence, utterance, write
 from valtiming.cli import COMMANDS, main
 from valtiming.inference.output import FORMATS
 
@@ -82,6 +82,13 @@ def test_listen_answers_before_its_input_ends_and_stops_on_ctrl_c():
         process.send_signal(signal.SIGINT)
         assert process.wait() == 0
         assert b"Traceback" not in process.stderr.read()
+
+
+def test_listen_takes_a_telephones_mulaw():
+    data, decoded = mulaw(monologue(2))
+    result = subprocess.run([*VALTIMING, "listen", "--sample-format", "mulaw"], input=data, capture_output=True)
+    expected = [asdict(decision) for decision in valtiming.load().detect(decoded, 8000)]
+    assert [json.loads(line) for line in result.stdout.splitlines()] == expected and len(expected) == 2
 
 
 def test_listen_refuses_an_audio_file():

@@ -1,6 +1,7 @@
 """Synthetic speech for tests, cut from the example dialogue, and small corpora made of it."""
 
 import csv
+import io
 from functools import cache
 from pathlib import Path
 
@@ -61,3 +62,11 @@ def write_corpus(folder, speakers=5, clips=8):
     with (Path(folder) / "metadata.csv").open("w", newline="") as file:
         csv.writer(file).writerows([["file_name", "speaker", "label", "emotion", "sentiment", "split"], *rows])
     return Path(folder)
+
+
+def mulaw(samples):
+    """16 kHz samples as a telephone's bytes, and the 8 kHz samples that libsndfile reads back from them."""
+    file, kind = io.BytesIO(), {"format": "RAW", "subtype": "ULAW"}
+    soundfile.write(file, resample_poly(samples, 1, 2), 8000, **kind)
+    data = file.getvalue()
+    return data, soundfile.read(io.BytesIO(data), dtype="int16", samplerate=8000, channels=1, **kind)[0]

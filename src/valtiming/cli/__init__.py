@@ -18,6 +18,7 @@ from valtiming.interrupts import interrupt_restored
 COMMANDS = {
     "detect": "decide at each utterance end in recordings",
     "listen": "decide live, from a microphone or raw PCM on standard input",
+    "serve": "decide live, over a WebSocket",
     "train": "train a model from a recipe",
     "evaluate": "score a model or a table of predictions",
     "reproduce": "train and score the paper's Tables 2 to 5",
@@ -27,7 +28,7 @@ COMMANDS = {
     "export": "write a Hub-ready folder with ONNX",
     "publish": "upload a model or the Space to the Hub",
 }
-_EXTRAS = {"demo": "demo"}  # whatever another command lacks is in `train`
+_EXTRAS = {"demo": "demo", "serve": "serve"}  # whatever another command lacks is in `train`
 
 logger = logging.getLogger("valtiming")
 

@@ -1,0 +1,108 @@
+"""Whether a calm word cancels a turn that validates, and whether calm turns validate. All on stand-in labels.
+
+DATA holds corpora with a metadata.csv (file_name, speaker, emotion, split), and `calls` with word times in JSON.
+The calm word is 0.3 to 0.7 s of the same speaker's neutral speech, after 0.4 s of pause. `--split validation` takes
+every call but the last, and compares other rules. `--split test` takes the last call, and scores only `end_turn`.
+"""
+
+import argparse
+import csv
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+import valtiming
+from valtiming import Decision
+from valtiming.audio import load_audio
+from valtiming.audio.samples import SAMPLE_RATE
+from valtiming.hearing_valtiming import sound_edges
+from valtiming.inference.hints import SURE
+
+PAUSE = np.zeros(round(0.4 * SAMPLE_RATE), np.float32)
+LONG = 8  # sentences in a long calm turn
+Turn = tuple[list[Decision], Decision | None]  # its utterances, and its own decision
+
+
+def reached_by(share: float):
+    return lambda p, seconds: -np.quantile(-p, share, weights=seconds, method="inverted_cdf")
+
+
+OTHER_RULES = {
+    "last utterance": lambda p, seconds: p[-1],
+    "highest": lambda p, seconds: p.max(),
+    "mean by length": lambda p, seconds: np.average(p, weights=seconds),
+    "a quarter of the speech": reached_by(1 / 4),
+    "half of the speech": reached_by(1 / 2),
+}
+
+
+def speakers(data: Path, split: str) -> list[list[tuple[str, np.ndarray]]]:
+    """Each speaker's clips, without the silence around them, and the emotion of each."""
+    found = defaultdict(list)
+    for table in sorted(data.glob("*/metadata.csv")):
+        for row in csv.DictReader(table.read_text().splitlines()):
+            if row.get("split") == split and row.get("emotion"):
+                clip = load_audio(table.parent / row["file_name"])[0]
+                start, end = sound_edges(clip)
+                found[row["speaker"]].append((row["emotion"], clip[max(start, 0) : end]))
+    return list(found.values())
+
+
+def call_turns(path: Path) -> Iterator[np.ndarray]:
+    """A turn is a run of one speaker's words."""
+    audio = load_audio(path)
+    for speaker, run in groupby(json.loads(path.with_suffix(".json").read_text()), lambda word: word["speaker"]):
+        words = list(run)
+        start, end = max(words[0]["start"] - 0.3, 0), words[-1]["end"] + 0.3
+        yield audio["AB".index(speaker), round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", metavar="DATA", type=Path)
+    parser.add_argument("--split", choices=("validation", "test"), default="validation")
+    parser.add_argument("--model")
+    args = parser.parse_args()
+    detector, rng = valtiming.load(args.model), np.random.default_rng(0)
+
+    def hear(parts: Sequence[np.ndarray]) -> Turn:
+        stream = detector.stream(SAMPLE_RATE)
+        utterances = stream.feed(np.concatenate([PAUSE, *(piece for part in parts for piece in (part, PAUSE))]))
+        return utterances + stream.end_utterance(), stream.end_turn()
+
+    trailed, single, long, named = [], [], [], []
+    for clips in speakers(args.data, args.split):
+        neutral = [clip for emotion, clip in clips if emotion == "neutral"]
+        for emotion, clip in clips if neutral else []:
+            _, turn = alone = hear([clip])
+            if emotion == "neutral":
+                single.append(alone)
+            if turn and turn.validate:
+                word = neutral[rng.integers(len(neutral))][: round(rng.uniform(0.3, 0.7) * SAMPLE_RATE)]
+                trailed.append(hear([clip, word]))
+                if turn.emotions and turn.emotion != "neutral":
+                    named.append((turn.emotions[turn.emotion], turn.emotion == emotion))
+        long += [hear(neutral[start : start + LONG]) for start in range(0, len(neutral) - LONG + 1, LONG)]
+    *others, held_out = sorted((args.data / "calls").glob("*.opus"))
+    calls = [hear([turn]) for path in ([held_out] if args.split == "test" else others) for turn in call_turns(path)]
+
+    sets = {"validating turns, with a calm word added": trailed, "calm turns of one sentence": single}
+    sets |= {f"calm turns of {LONG} sentences": long, "turns of calls": calls}
+    for name, turns in sets.items():
+        turns = [(utterances, turn) for utterances, turn in turns if turn]
+        count = sum(turn.validate for _, turn in turns)
+        print(f"{name}: {count} of {len(turns)} validate ({count / max(len(turns), 1):.1%})")
+        scores = [np.array([(one.probability, one.end - one.start) for one in heard]).T for heard, _ in turns]
+        for rule, probability in OTHER_RULES.items() if args.split == "validation" else []:
+            print(f"  {rule}: {sum(probability(*one) >= detector.threshold for one in scores)}")
+    for sure in (0, 0.5, 0.6, 0.7, 0.8, 0.9) if args.split == "validation" else (0, SURE):
+        right = [correct for probability, correct in named if probability >= sure]
+        print(f"at {sure} or more, {len(right)} of {len(trailed)} hints name an emotion, {sum(right)} of them rightly")
+
+
+if __name__ == "__main__":
+    main()
