@@ -117,7 +117,8 @@ class ValidationTimingProcessor(FrameProcessor):
         result = self._background.start(method)
 
         async def announce() -> None:
-            utterances, turn = await asyncio.shield(result) or Heard([])
+            heard = await asyncio.shield(result)
+            utterances, turn = heard or Heard([])
             for utterance in utterances:
                 await self.push_frame(ValidationDecisionFrame(utterance))
             if turn:

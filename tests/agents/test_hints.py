@@ -37,6 +37,11 @@ def test_the_caller_can_word_it():
     assert [hints(heard("anger", 0.6)), hints(heard("anger", 0.4))] == ["anger at 0.9", "None at 0.9"]
 
 
+def test_a_wording_that_fails_costs_only_the_hint(caplog):
+    assert Hints(wording=lambda _, emotion: emotion.upper())(heard("anger", 0.4)) is None
+    assert "wording failed" in caplog.text
+
+
 @pytest.mark.parametrize("options", [{"language": "fr"}, {"language": "ja", "wording": "x"}, {"sure": 80}])
 def test_bad_options_are_refused(options):
     with pytest.raises(ValTimingError, match=next(iter(options))):

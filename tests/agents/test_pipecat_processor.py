@@ -9,6 +9,8 @@ from pipecat.frames.frames import (
     ErrorFrame,
     InputAudioRawFrame,
     LLMContextFrame,
+    LLMContextUserTurnFrame,
+    UserStartedSpeakingFrame,
     UserStoppedSpeakingFrame,
     VADUserStartedSpeakingFrame,
     VADUserStoppedSpeakingFrame,
@@ -23,7 +25,7 @@ from calls import pcm_chunks
 from scripted import scripted_detector, upset
 from speech import RATE, monologue, silence, utterance
 from valtiming.inference.stream import Stream
-from valtiming.pipecat import ValidationDecisionFrame, ValidationTimingProcessor
+from valtiming.pipecat import ValidationDecisionFrame, ValidationHintProcessor, ValidationTimingProcessor
 
 
 @pytest.fixture(scope="module")
@@ -108,3 +110,13 @@ def test_min_gap_holds_in_a_pipeline_that_announces_no_turns():
     ]
     frames, _ = run([ValidationTimingProcessor(scripted_detector(), min_gap=20, max_wait=30)], sent)
     assert [frame.decision.validate for frame in of(ValidationDecisionFrame, frames)] == [True, False]
+
+
+def test_a_speculative_call_has_the_hint_and_leaves_it_for_the_real_one():
+    def call(speculation):
+        context = LLMContext([{"role": "user", "content": "words"}])
+        return LLMContextUserTurnFrame("words", "", speculation=speculation), LLMContextFrame(context, speculation)
+
+    hint = ValidationHintProcessor(scripted_detector({"anger": 0.9}), min_gap=20, max_wait=30, language="ja")
+    frames, _ = run([hint], [UserStartedSpeakingFrame(), *audio(upset(2)), *call(True), *call(False)])
+    assert ["怒り" in str(frame.context.messages) for frame in of(LLMContextFrame, frames)] == [True, True]

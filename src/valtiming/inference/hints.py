@@ -1,5 +1,6 @@
 """What an agent's LLM is told when a turn calls for validation."""
 
+import logging
 from collections.abc import Callable
 
 from valtiming.errors import ValTimingError
@@ -8,6 +9,8 @@ from valtiming.inference.decision import Decision
 SURE = 0.8  # the least probability at which an emotion is named
 
 Wording = Callable[[Decision, str | None], str | None]
+
+logger = logging.getLogger(__name__)
 
 _HINTS = {
     "en": (
@@ -51,7 +54,13 @@ class Hints:
         emotion = decision.emotion
         if emotion is None or emotion == "neutral" or (decision.emotions or {}).get(emotion, 0.0) < self._sure:
             emotion = None
+        if isinstance(self._wording, str):
+            return self._wording
         if self._wording is not None:
-            return self._wording if isinstance(self._wording, str) else self._wording(decision, emotion)
+            try:
+                return self._wording(decision, emotion)
+            except Exception:  # the user must still get a reply
+                logger.exception("valtiming: the hint's wording failed, so this turn goes without one")
+                return None
         hint, naming = _HINTS[self._language]
         return hint + naming.format(_NAMES.get(self._language, {}).get(emotion, emotion)) if emotion else hint
