@@ -10,7 +10,6 @@ from livekit import rtc
 from livekit.agents import DEFAULT_API_CONNECT_OPTIONS, Agent, AgentSession, function_tool, inference, llm, stt
 from livekit.agents.voice import io
 
-import calls
 import valtiming
 from calls import CALLS, HINT, hinted, page_code, pcm_chunks, turn, until
 from scripted import calm, scripted_detector, upset
@@ -187,10 +186,26 @@ def run(script, agent=None, interruption=None, preemptive=False, **options):
 
 @pytest.mark.parametrize("script", CALLS, ids=lambda script: script.__name__)
 def test_ordinary_conversation(script):
-    echo = script is calls.the_agents_echo_gets_no_hint_and_nor_does_a_typed_message
-    run(
-        script, interruption={"min_words": 1} if echo else {}, **CALLS[script]
-    )  # or LiveKit's VAD takes it for the user
+    run(script, **CALLS[script])
+
+
+def test_loud_sound_over_the_agent_does_not_count_if_livekit_lets_the_agent_go_on():
+    async def script(call):
+        async with call.agent_speaks() as speech:
+            await call.send(upset(1)[: 2 * RATE], RATE)
+            assert call.session.user_state == "speaking" and not speech.interrupted
+        await turn(call, calm(2))
+
+    assert hinted(run(script, interruption={"min_words": 1})) == [False]
+
+
+def test_a_barge_in_is_heard_from_its_start():
+    async def script(call):
+        async with call.agent_speaks() as speech:
+            await turn(call, np.concatenate([upset(2)[: RATE // 3], calm(2)[RATE // 3 :]]))
+            assert speech.interrupted
+
+    assert hinted(run(script)) == [True]
 
 
 def test_a_preemptive_reply_is_made_again_with_the_hint():
