@@ -7,7 +7,7 @@ import torch
 
 from speech import RATE, monologue, silence, utterance, write
 from valtiming.audio.channels import route
-from valtiming.audio.utterances import Cutter, feed_together, find_utterances
+from valtiming.audio.utterances import Cutter, find_utterances
 from valtiming.audio.vad import FRAME, Vad, silero
 
 SPEECH = monologue(4)
@@ -73,16 +73,9 @@ def test_each_probability_depends_only_on_what_came_before():
     np.testing.assert_allclose(np.concatenate([vad(part) for part in np.split(frames, cuts)]), whole, atol=1e-4)
 
 
-def test_streams_fed_together_equal_each_alone_and_whole():
-    dialogue = np.stack([SPEECH, SPEECH[::-1]])
-    recordings = [SPEECH[None], SPEECH[None] / 200, np.roll(SPEECH, 9000)[None], 0 * SPEECH[None], dialogue]
+def test_utterances_do_not_depend_on_the_size_of_the_chunks():
     rng = np.random.default_rng(0)
-    chunks = [np.split(each, np.sort(rng.integers(len(SPEECH), size=400)), axis=1) for each in recordings]
-    cutters = [cutter(each) for each in recordings]
-    found = [[] for _ in recordings]
-    for blocks in zip(*chunks, strict=True):
-        for so_far, ended in zip(found, feed_together(cutters, blocks), strict=True):
-            so_far += ended
-    assert len(found[0]) == 4
-    for so_far, fed, recording in zip(found, cutters, recordings, strict=True):
-        assert sorted(so_far + fed.flush()) == sorted(cutter(recording).cut([recording]))
+    for recording in (SPEECH[None], SPEECH[None] / 200, np.stack([SPEECH, SPEECH[::-1]])):
+        chunks = np.split(recording, np.sort(rng.integers(len(SPEECH), size=400)), axis=1)
+        found = sorted(cutter(recording).cut(chunks))
+        assert found == sorted(cutter(recording).cut([recording])) and len(found) >= 4

@@ -75,7 +75,7 @@ def test_peek_is_what_a_flush_would_give(starter):
 
 
 @pytest.mark.parametrize("rate", [8000, RATE, 44_100])
-def test_peeking_and_ending_turns_in_pauses_change_no_decision_and_delay_none(starter, rate):
+def test_peeking_and_ending_turns_in_pauses_change_no_decision(starter, rate):
     samples, size = resample_poly(monologue(3), rate, RATE).astype(np.float32), rate // 50
     options = {"threshold": 0, "min_gap": 5}
     quiet, busy = starter.stream(rate, **options), starter.stream(rate, **options)
@@ -88,8 +88,6 @@ def test_peeking_and_ending_turns_in_pauses_change_no_decision_and_delay_none(st
             assert busy.end_turn() == decisions[0]
         elif start % (10 * size) == 0:
             peeks.append(busy.peek())
-        else:
-            busy._catch_up()  # so that it keeps no chunk waiting
     assert heard == starter.detect(samples, rate, **options) and len(heard) == 3
     assert sum(peek is not None for peek in peeks) > 15
 
@@ -112,3 +110,19 @@ def test_a_turn_that_never_ends_takes_bounded_memory():
     tracemalloc.stop()
     assert held < 1e6
     assert turns.end().probability == pytest.approx(2 / 3, abs=0.02)
+
+
+@pytest.mark.parametrize("wait", [0.03, 0.15, 0.3, 0.6])
+@pytest.mark.parametrize("rate", [8000, 44_100])
+def test_keeping_chunks_delays_no_decision(rate, wait):
+    rng = np.random.default_rng(0)
+    bursts = [calm(1)[: rng.integers(1000, 12_000)] for _ in range(12)]
+    speech = np.concatenate([part for burst in bursts for part in (burst, silence(rng.uniform(0.05, 0.9)))])
+    chunks = np.array_split(resample_poly(speech, rate, RATE).astype(np.float32), len(speech) // 80)
+    lazy, eager = (scripted_detector().stream(rate, silence=wait) for _ in range(2))
+    heard = []
+    for chunk in chunks:
+        eager._slack = 0
+        heard += (decisions := eager.feed(chunk))
+        assert lazy.feed(chunk) == decisions
+    assert len(heard) >= 3

@@ -1,6 +1,6 @@
 """Finding each voice's utterances, in a file or in audio that is still arriving."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from valtiming.audio.channels import Channel, CrossTalk, Routing, route
 from valtiming.audio.decoding import AudioPath, read_blocks
 from valtiming.audio.samples import SAMPLE_RATE, Samples, in_blocks
 from valtiming.audio.segments import Segment
-from valtiming.audio.vad import DEFAULT_SILENCE, FRAME, Segmenter, Span, Vad, hear_together
+from valtiming.audio.vad import DEFAULT_SILENCE, FRAME, Segmenter, Span, Vad
 
 
 class Cutter:
@@ -53,31 +53,14 @@ class Cutter:
         self._rest = block[:, whole:].copy()
         return block[:, :whole]
 
-    def _frames(self, block: Samples) -> Samples:
-        """(channels, whole frames of samples) -> (voices, frames, FRAME)"""
-        return self._routing.voices(block).reshape(len(self._vads), -1, FRAME)
-
     def _listen(self, block: Samples) -> list[tuple[int, Span]]:
         if not block.size:
             return []
-        return self._follow(block, [vad(frames) for vad, frames in zip(self._vads, self._frames(block), strict=True)])
-
-    def _follow(self, block: Samples, speech: Sequence[Samples]) -> list[tuple[int, Span]]:
+        frames = self._routing.voices(block).reshape(len(self._vads), -1, FRAME)
+        speech = [vad(own) for vad, own in zip(self._vads, frames, strict=True)]
         if self._routing.leakage is not None:
             speech = list(speech * ~self._cross_talk(block))
         return [(voice, span) for voice, heard in enumerate(speech) for span in self.segmenters[voice].feed(heard)]
-
-
-def feed_together(cutters: Sequence[Cutter], blocks: Sequence[Samples]) -> list[list[tuple[int, Span]]]:
-    """What each cutter's `feed` gives for its block. Short blocks cost far less this way. Name each cutter once."""
-    wholes = [cutter._whole_frames(block) for cutter, block in zip(cutters, blocks, strict=True)]
-    ready = [(cutter, whole) for cutter, whole in zip(cutters, wholes, strict=True) if whole.size]
-    vads = [vad for cutter, _ in ready for vad in cutter._vads]
-    speech = iter(hear_together(vads, [frames for cutter, whole in ready for frames in cutter._frames(whole)]))
-    return [
-        cutter._follow(whole, [next(speech) for _ in cutter._vads]) if whole.size else []
-        for cutter, whole in zip(cutters, wholes, strict=True)
-    ]
 
 
 def find_utterances(path: AudioPath, channel: Channel = "auto", silence: float = DEFAULT_SILENCE) -> list[Segment]:

@@ -1,7 +1,6 @@
 """Silero VAD, and the rule that turns its frame probabilities into utterances. Positions are in 16 kHz samples."""
 
 import math
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -40,7 +39,8 @@ class Vad:
     """The probability of speech in each frame of one channel, whatever the level at which it was recorded."""
 
     def __init__(self) -> None:
-        self._state = np.zeros(_CONTEXT + 2 * _HIDDEN, np.float32)  # the last samples, and the LSTM's two vectors
+        self._context = np.zeros(_CONTEXT, np.float32)
+        self._hidden = self._cell = np.zeros((1, 1, _HIDDEN), np.float32)
         self._loudest = _FAINTEST  # the power of the loudest recent frame
         self._lull = 0  # frames since one came near it
         self._loudest_speech = 0.0
@@ -49,7 +49,15 @@ class Vad:
         """(frames, FRAME) -> (frames,)"""
         if len(frames) > _AT_ONCE:
             return np.concatenate([self(frames[start : start + _AT_ONCE]) for start in range(0, len(frames), _AT_ONCE)])
-        return _hear([self], frames[:, None])[0]
+        rows = np.empty((len(frames), _CONTEXT + FRAME), np.float32)
+        # A DC offset would deafen it.
+        centred = np.subtract(frames, np.add.reduce(frames, axis=1, keepdims=True) / FRAME, out=rows[:, _CONTEXT:])
+        rows[0, :_CONTEXT], rows[1:, :_CONTEXT] = self._context, centred[:-1, -_CONTEXT:]
+        self._context = centred[-1, -_CONTEXT:].copy()
+        powers = (np.vecdot(centred, centred) / FRAME).tolist()
+        rows *= np.array(self._gains(powers), np.float32)[:, None]
+        speech, self._hidden, self._cell = silero(rows[:, None], self._hidden, self._cell)
+        return np.array(self._without_echoes(speech[:, 0].tolist(), powers), np.float32)
 
     def _gains(self, powers: list[float]) -> list[float]:
         gains, loudest, lull = [], self._loudest, self._lull
@@ -74,40 +82,6 @@ class Vad:
         return probabilities
 
 
-def hear_together(vads: Sequence[Vad], frames: Sequence[Samples]) -> list[Samples]:
-    """What each VAD gives for its own frames. Those with equally many share one run of the model."""
-    groups: dict[int, list[int]] = {}
-    for index, own in enumerate(frames):
-        groups.setdefault(len(own), []).append(index)
-    heard: dict[int, Samples] = {}
-    for count, group in groups.items():
-        if count > _AT_ONCE:
-            heard.update((index, vads[index](frames[index])) for index in group)
-        else:
-            stacked = np.array([frames[index] for index in group]).swapaxes(0, 1)
-            heard.update(zip(group, _hear([vads[index] for index in group], stacked), strict=True))
-    return [heard[index] for index in range(len(vads))]
-
-
-def _hear(vads: Sequence[Vad], frames: Samples) -> Samples:
-    """(frames, streams, FRAME) -> (streams, frames)"""
-    states = np.array([vad._state for vad in vads])[None]
-    rows = np.empty((*frames.shape[:2], _CONTEXT + FRAME), np.float32)
-    # A DC offset would deafen it.
-    centred = np.subtract(frames, np.add.reduce(frames, axis=2, keepdims=True) / FRAME, out=rows[..., _CONTEXT:])
-    ends = np.concatenate([states[..., :_CONTEXT], centred[..., -_CONTEXT:]])
-    rows[..., :_CONTEXT] = ends[:-1]
-    powers = (np.vecdot(centred, centred) / FRAME).T.tolist()
-    rows *= np.array([vad._gains(own) for vad, own in zip(vads, powers, strict=True)], np.float32).T[..., None]
-    speech, hidden, cell = silero(rows, states[..., _CONTEXT:-_HIDDEN], states[..., -_HIDDEN:])
-    heard = []
-    states = np.concatenate([ends[-1], hidden[0], cell[0]], axis=1)
-    for vad, state, probabilities, own in zip(vads, states, speech.T.tolist(), powers, strict=True):
-        vad._state = state
-        heard.append(vad._without_echoes(probabilities, own))
-    return np.array(heard, np.float32)
-
-
 def silero(rows: Samples, hidden: Samples, cell: Samples) -> list[Samples]:
     """The model alone: (frames, streams, context + FRAME) -> (frames, streams), and its new state."""
     return _session().run(["speech", "hn", "cn"], {"input": rows, "h": hidden, "c": cell})
@@ -119,7 +93,7 @@ class Segmenter:
     def __init__(self, silence: float = DEFAULT_SILENCE, position: int = 0) -> None:
         if not 0 < silence <= MAX_SILENCE:
             raise ValTimingError(f"the silence must be above 0 and at most {MAX_SILENCE:g} seconds, not {silence}")
-        self._silence = max(round(silence * SAMPLE_RATE / FRAME), 1) * FRAME
+        self.silence = max(round(silence * SAMPLE_RATE / FRAME), 1) * FRAME
         self._position = self._end = position
         self._start: int | None = None
 
@@ -133,6 +107,12 @@ class Segmenter:
         """No utterance that has yet to begin will start before this."""
         return max(self._position - _LEAD, self._end)
 
+    @property
+    def soonest_end(self) -> int:
+        """The speech of the next utterance that `feed` returns will reach at least this far."""
+        start, end = self.current or (self.earliest, self.earliest)
+        return max(end, start + _LEAD + _SHORTEST)
+
     def feed(self, probabilities: Samples) -> list[Span]:
         spans = []
         for probability in probabilities.tolist():
@@ -142,7 +122,7 @@ class Segmenter:
                     self._start = self.earliest
                 self._end = self._position + FRAME
             self._position += FRAME
-            if self._start is not None and self._position - self._end >= self._silence:
+            if self._start is not None and self._position - self._end >= self.silence:
                 spans += self.close()
         return spans
 

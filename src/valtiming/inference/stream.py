@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from valtiming.audio.channels import Routing
 from valtiming.audio.samples import SAMPLE_RATE, Resampler, Samples, as_channels, in_blocks
 from valtiming.audio.utterances import Cutter
-from valtiming.audio.vad import FRAME, Span
+from valtiming.audio.vad import Segmenter, Span
 from valtiming.hearing_valtiming import Hearing
 from valtiming.inference.backends import Backend
 from valtiming.inference.decision import Decision, Policy, Reading
@@ -82,7 +82,7 @@ class Stream:
         self._waiting, self._slack = [], 0
         blocks = in_blocks(self._resampler.feed(samples))
         decisions = [decision for block in blocks for decision in self._decide(self._hear(block))]
-        idle = min(map(_Listener.idle_for, self._listeners, (one.current for one in self._cutter.segmenters)))
+        idle = min(map(_Listener.idle_for, self._listeners, self._cutter.segmenters))
         self._slack = max((idle - _ROUNDING) * int(self._rate) // SAMPLE_RATE, 0)
         return decisions
 
@@ -110,16 +110,13 @@ class _Listener:
         self.voice = Voice(hearing, silence)
         self._backend, self._block, self._channel = backend, hearing.block_samples, channel
         self._pause = max(self.voice.after, _PAUSE)
-        self._silence = round(silence * SAMPLE_RATE) - FRAME // 2  # at least: the VAD rounds it to whole frames
         self._encoded_to = 0
         self._ready: dict[Span, tuple[Span, Reading]] = {}
 
-    def idle_for(self, speech: Span | None) -> int:
+    def idle_for(self, segmenter: Segmenter) -> int:
         """The fewest samples before an utterance can end, or pause long enough to be scored ahead."""
-        position = self.voice.position
-        end = speech[1] if speech else position
-        wait = self._silence if position >= end + self._pause else min(self._pause, self._silence)
-        return end + wait - position
+        passed = self.voice.position - segmenter.soonest_end
+        return (segmenter.silence if passed >= self._pause else min(self._pause, segmenter.silence)) - passed
 
     def work_ahead(self, speech: Span) -> None:
         """A compact model encodes each block once it is spoken, and the rest in a pause that may be the end."""
