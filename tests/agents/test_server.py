@@ -237,3 +237,9 @@ def test_it_stops_cleanly_and_leaves_no_file(stop, tmp_path):
             socket.recv(30)
         assert (caught.value.rcvd.code, process.wait(30), process.stderr.read()) == (1001, 0, "")
     assert not list(tmp_path.iterdir())
+
+
+def test_it_names_the_extra_that_it_lacks():
+    code = "import sys; sys.modules['websockets'] = None; from valtiming.cli import main; sys.exit(main(['serve']))"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.returncode == 1 and "pip install '.[serve]'" in result.stderr
