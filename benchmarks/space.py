@@ -29,11 +29,12 @@ ROUNDS, VISITORS = 5, 8
 STOPWATCH = """() => {
   addEventListener("change", () => (window.chosen = performance.now()), { capture: true, once: true });
   new MutationObserver((_, observer) => {
-    if (!document.querySelector("#result .vt-row")) return;
+    if (!document.querySelector("#recording .vt-row")) return;
     observer.disconnect();
     requestAnimationFrame(() => setTimeout(() => (window.took = (performance.now() - window.chosen) / 1000)));
   }).observe(document.body, { childList: true, subtree: true });
 }"""
+PROBABILITIES = '(bars) => bars.map((bar) => bar.style.getPropertyValue("--probability"))'
 
 
 def minute(folder: Path, number: int) -> Path:
@@ -60,7 +61,7 @@ def seconds(page: Page) -> float:
 
 
 def measure(browser: Browser, address: str, detector: valtiming.Detector, files: list[Path]) -> bool:
-    expected = [[f"{decision.probability:.3f}" for decision in detector.detect(file)] for file in files]
+    expected = [[round(decision.probability, 3) for decision in detector.detect(file)] for file in files]
     alone, paged = [], []
     for file in files[:ROUNDS]:
         started = time.perf_counter()
@@ -77,7 +78,8 @@ def measure(browser: Browser, address: str, detector: valtiming.Detector, files:
     for page, file in zip(pages, files, strict=True):
         page.set_input_files("input[type=file]", file)
     slowest = max(map(seconds, pages))
-    shown = [page.locator("#result .vt-probability").all_inner_texts() for page in pages]
+    figures = (page.locator("#recording .vt-bar").evaluate_all(PROBABILITIES) for page in pages)
+    shown = [[round(float(figure), 3) for figure in own] for own in figures]
     own = sum(seen == right and expected.count(right) == 1 for seen, right in zip(shown, expected, strict=True))
     print(f"{VISITORS} visitors at once: {own} saw their own result; the slowest waited {slowest:.1f} s")
     return own == VISITORS
@@ -86,11 +88,9 @@ def measure(browser: Browser, address: str, detector: valtiming.Detector, files:
 def screenshot(browser: Browser, address: str, path: Path) -> None:
     page = open_page(browser, address, viewport={"width": 1180, "height": 900}, device_scale_factor=1.5)
     page.click("#example")
-    page.wait_for_selector("#result .vt-row")
-    page.locator("input[type=number]").first.fill("0.4")  # the example's voices are too flat for the starter's own
-    page.keyboard.press("Tab")
+    page.wait_for_selector("#recording .vt-row")
     page.mouse.move(0, 0)
-    page.wait_for_timeout(2000)
+    page.wait_for_timeout(500)
     page.screenshot(path=path, full_page=True)
 
 

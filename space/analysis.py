@@ -1,8 +1,11 @@
-"""A visitor's recording, turned into all that the page needs. No audio is kept."""
+"""A visitor's recording, turned into all that the page needs."""
 
 import filecmp
+import logging
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,46 +14,44 @@ import numpy as np
 from valtiming.audio.channels import route
 from valtiming.audio.decoding import read_blocks
 from valtiming.audio.samples import SAMPLE_RATE, Samples, in_blocks
+from valtiming.audio.wav import wav_bytes
 from valtiming.errors import ValTimingError
 from valtiming.inference.decision import Decision
 from valtiming.inference.detector import Detector
-from valtiming.inference.output import FORMATS, render
 from valtiming.inference.store import EXAMPLE
 from valtiming.space.prosody import Prosody, measure
 from valtiming.space.settings import MAX_CHANNELS, Refusal, Settings
 
+# The loader speaks only English, so the page has its own words for these causes.
+_CAUSES = {"empty": "file is empty", "no_sound": "no audio track", "rate": "sampling rate", "channels": r"\d channels"}
+
 
 @dataclass(frozen=True)
 class Analysis:
-    name: str
     seconds: float
     decisions: list[Decision]
+    clips: list[bytes]  # each decision's utterance as a WAV file, since browsers cannot play all that we can read
     lanes: dict[int, Prosody]  # by channel
+    notices: list[str]  # the loader's, about damage and the like
     took: float  # seconds, for reading and deciding
     synthetic: bool
 
 
 def analyse(detector: Detector, settings: Settings, path: Path) -> Analysis:
-    if not path.exists():
-        raise Refusal("expired")
-    started, synthetic = time.perf_counter(), filecmp.cmp(path, EXAMPLE, shallow=False)
-    samples = _read(path, settings.max_minutes)
+    started = time.perf_counter()
+    with _notices(path) as notices:
+        samples = _read(path, settings.max_minutes)
     decisions = detector.detect(samples, SAMPLE_RATE, silence=settings.silence)
     took = time.perf_counter() - started
     routing = route(in_blocks(samples))
+    voices = dict(zip(routing.channels, routing.voices(samples), strict=True))
     lanes = {
         channel: measure(voice, [decision for decision in decisions if decision.channel == channel])
-        for channel, voice in zip(routing.channels, routing.voices(samples), strict=True)
+        for channel, voice in voices.items()
     }
-    return Analysis(path.name, samples.shape[1] / SAMPLE_RATE, decisions, lanes, took, synthetic)
-
-
-def as_file(analysis: Analysis, decisions: Sequence[Decision], format: str) -> dict[str, str]:
-    """The name and text of what `valtiming detect` would write."""
-    # An ELAN file holds the recording's full path, and ours is no business of the visitor's.
-    recording = f"/{analysis.name}" if format == "eaf" else analysis.name
-    text = render(recording, decisions, format, seconds=analysis.seconds)
-    return {"name": Path(analysis.name).stem + FORMATS[format], "text": text}
+    clips = [wav_bytes(voices[d.channel][round(d.start * SAMPLE_RATE) : round(d.end * SAMPLE_RATE)]) for d in decisions]
+    synthetic = filecmp.cmp(path, EXAMPLE, shallow=False)
+    return Analysis(samples.shape[1] / SAMPLE_RATE, decisions, clips, lanes, notices, took, synthetic)
 
 
 def _read(path: Path, max_minutes: float) -> Samples:
@@ -65,5 +66,24 @@ def _read(path: Path, max_minutes: float) -> Samples:
         else:
             return np.concatenate(blocks, axis=1)
     except ValTimingError as error:
-        raise Refusal("unreadable", name=path.name, cause=str(error).removeprefix(f"{path}: ")) from error
-    raise Refusal("too_long", name=path.name, minutes=max_minutes, channels=MAX_CHANNELS)
+        cause = str(error).removeprefix(str(path))
+        raise Refusal(next((key for key, sign in _CAUSES.items() if re.search(sign, cause)), "unreadable")) from error
+    raise Refusal("channels" if len(block) > MAX_CHANNELS else "too_long")
+
+
+@contextmanager
+def _notices(path: Path) -> Iterator[list[str]]:
+    """Collect what is logged about one file, which a visitor would otherwise never see."""
+    notices: list[str] = []
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if (message := record.getMessage()).startswith(f"{path}: "):
+                notices.append(message.removeprefix(f"{path}: "))
+
+    logger, collector = logging.getLogger("valtiming.audio"), Collector()
+    logger.addHandler(collector)
+    try:
+        yield notices
+    finally:
+        logger.removeHandler(collector)

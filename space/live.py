@@ -1,7 +1,4 @@
-"""Visitors' live streams, each behind a token of its own. Their audio never reaches the disk.
-
-Gradio's streaming microphone would save every chunk as a file, and drop those that arrive while the model is busy.
-"""
+"""Visitors' live streams, each behind a token of its own. Their audio never reaches the disk."""
 
 import secrets
 import threading
@@ -48,7 +45,7 @@ class LiveStreams:
         if visitor is None:
             raise Refusal("lost")
         with visitor.lock:
-            samples = np.frombuffer(pcm, "<i2")[: max(int(visitor.samples_left), 0)]
+            samples = np.frombuffer(pcm, "<i2", len(pcm) // 2)[: max(int(visitor.samples_left), 0)]
             visitor.samples_left -= len(samples)
             decisions = visitor.stream.feed(samples)
             visitor.seen, full = time.monotonic(), visitor.samples_left < 1

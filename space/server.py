@@ -4,14 +4,16 @@ import os
 import signal
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from valtiming.errors import ValTimingError
 from valtiming.inference.detector import Detector
 from valtiming.inference.store import EXAMPLE
 from valtiming.space.analysis import analyse
-from valtiming.space.live import IDLE_SECONDS
+from valtiming.space.live import IDLE_SECONDS, LiveStreams
 from valtiming.space.settings import Settings
 
 
@@ -26,7 +28,8 @@ def serve(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that uploads are deleted then too
     with suppress(KeyboardInterrupt), running(detector, settings or Settings(), host, port) as address:
         on_ready(address)
-        threading.Event().wait()
+        while True:
+            time.sleep(1)  # on Windows, Ctrl-C interrupts a sleep, but not a wait for a lock
 
 
 @contextmanager
@@ -34,12 +37,17 @@ def running(detector: Detector, settings: Settings, host: str = "127.0.0.1", por
     """Serve in the background, and yield the address. Uploads go to a folder that only this user can read."""
     with tempfile.TemporaryDirectory(prefix="valtiming-demo-") as uploads:
         os.environ.update(GRADIO_TEMP_DIR=uploads, GRADIO_ANALYTICS_ENABLED="False")
-        from valtiming.space.page import LOOK, Page  # Gradio reads the environment as it is imported
+        from gradio import Server  # it reads the environment as it is imported
 
-        _warm_up(detector)
-        page = Page(detector, settings)
+        from valtiming.space import routes
+
+        analyse(detector, Settings(), EXAMPLE)  # librosa compiles, which the first visitor should not wait for
+        app, streams = Server(openapi_url=None), LiveStreams(detector, settings)
+        routes.add_page(app, detector, settings)
+        routes.add_recordings(app, detector, settings, Path(uploads))
+        routes.add_live(app, streams, settings)
         try:
-            _, address, _ = page.blocks.queue(max_size=256).launch(
+            _, address, _ = app.launch(
                 server_name=host,
                 server_port=port,
                 prevent_thread_lock=True,
@@ -48,10 +56,7 @@ def running(detector: Detector, settings: Settings, host: str = "127.0.0.1", por
                 ssr_mode=False,
                 run_history=False,
                 enable_monitoring=False,
-                footer_links=[],
-                max_file_size=f"{settings.max_megabytes}mb",
-                allowed_paths=[str(EXAMPLE.resolve())],
-                **LOOK,
+                max_file_size=0,  # closes Gradio's own upload route, which keeps what it is given
             )
         except OSError as error:
             raise ValTimingError(f"cannot listen on {host}, port {port or 'any'}; choose another") from error
@@ -59,20 +64,11 @@ def running(detector: Detector, settings: Settings, host: str = "127.0.0.1", por
 
         def sweep() -> None:
             while not stopped.wait(IDLE_SECONDS):
-                page.streams.forget_idle()
+                streams.forget_idle()
 
         threading.Thread(target=sweep, daemon=True).start()
         try:
             yield address
         finally:
             stopped.set()
-            page.blocks.close(verbose=False)
-
-
-def _warm_up(detector: Detector) -> None:
-    """Do now what the first visitor would wait for: librosa compiles, and Gradio sets up matplotlib if it is there."""
-    analyse(detector, Settings(), EXAMPLE)
-    with suppress(ImportError):
-        import matplotlib
-
-        matplotlib.use("agg")
+            app.get_blocks().close(verbose=False)

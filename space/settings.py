@@ -7,7 +7,8 @@ from valtiming.errors import ValTimingError
 
 MAX_CHANNELS = 8
 MAX_STREAMS = 32
-KEEP_MINUTES = 2  # an upload is gone from the server within this
+MAX_UPLOADS = 64  # on the server's disk at once
+KEEP_MINUTES = 2  # an upload that breaks off is gone from the server within this
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,8 @@ class Settings:
 
 
 class Refusal(ValTimingError):
-    """Something that a visitor is told in both languages: a key of words.yaml, and the values that it takes."""
+    """Something that a visitor is told in their language: a key of `notices` in words.yaml."""
 
-    def __init__(self, key: str, **values: object) -> None:
+    def __init__(self, key: str) -> None:
         super().__init__(key)
-        self.key, self.values = key, values
+        self.key = key

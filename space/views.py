@@ -13,29 +13,48 @@ from markupsafe import Markup
 from valtiming.space.prosody import Prosody
 
 HERE = Path(__file__).parent
-WORDS: dict[str, list[str]] = yaml.safe_load((HERE / "words.yaml").read_text(encoding="utf-8"))
+WORDS: dict[str, dict[str, list[str]]] = yaml.safe_load((HERE / "words.yaml").read_text(encoding="utf-8"))
+FORMAT_NAMES = {
+    "csv": "CSV",
+    "jsonl": "JSON Lines",
+    "textgrid": "Praat TextGrid",
+    "eaf": "ELAN",
+    "audacity": "Audacity",
+    "table": "TXT",
+}
 LOUDNESS_RANGE = 50  # dB shown, down from the lane's loudest
 
 
 def render(macro: str, *values: Any) -> str:
     """One macro of views.html.jinja."""
-    return str(getattr(_macros(), macro)(*values))
+    return str(getattr(_environment().get_template("views.html.jinja").module, macro)(*values))
+
+
+def render_page(**values: Any) -> str:
+    return _environment().get_template("page.html.jinja").render(**values)
 
 
 def both(english: str, japanese: str) -> Markup:
     return Markup('<span class="vt-en">{}</span><span class="vt-ja">{}</span>').format(english, japanese)
 
 
-def say(key: str, **values: object) -> Markup:
-    return both(*(phrase.format(**values) for phrase in WORDS[key]))
+def say(key: str, group: str = "page", **values: object) -> Markup:
+    return both(*(phrase.format(**values) for phrase in WORDS[group][key]))
+
+
+def clock(seconds: float) -> str:
+    """A place in the audio, as a player writes it: 1:05.3."""
+    minutes, tenths = divmod(round(10 * seconds), 600)
+    return f"{minutes}:{tenths / 10:04.1f}"
 
 
 @cache
-def _macros() -> Any:
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(HERE), autoescape=True)
-    return environment.get_template(
-        "views.html.jinja", globals={"say": say, "both": both, "words": WORDS, "curves": _curves, "ticks": _ticks}
-    ).module
+    environment.globals.update(
+        say=say, both=both, clock=clock, words=WORDS, formats=FORMAT_NAMES, curves=_curves, ticks=_ticks
+    )
+    return environment
 
 
 def _curves(prosody: Prosody) -> dict[str, Any]:
@@ -69,7 +88,8 @@ def _strokes(heights: np.ndarray) -> str:
     return "".join(f"{'L' if joined[step] else 'M'}{step},{heights[step]:.0f}" for step in steps)
 
 
-def _ticks(seconds: float) -> Sequence[tuple[float, str]]:
-    """Each mark's share of the width, and its time."""
-    step = 1 if seconds <= 10 else 5
-    return [(mark / seconds, f"{mark // 60}:{mark % 60:02}") for mark in range(0, int(seconds * 0.97) + 1, step)]
+def _ticks(seconds: float, most: int) -> Sequence[tuple[float, str]]:
+    """Up to `most` marks at round times: each one's share of the width, and its time."""
+    step = next((step for step in (1, 5, 10, 30, 60, 120, 300, 600) if seconds / step <= most), 1800)
+    marks = range(0, int(max(seconds - step / 2, 0)) + 1, step)  # the last one needs room for its label
+    return [(mark / seconds, clock(mark).removesuffix(".0")) for mark in marks]

@@ -1,22 +1,29 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from contextlib import nullcontext
 from pathlib import Path
 from string import Formatter
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 
 import valtiming
+from scripted import scripted_detector
 from speech import DIALOGUE, RATE, monologue, silence, utterance, write
 from valtiming import Decision
 from valtiming.inference import output as formats
-from valtiming.space import live
-from valtiming.space.analysis import analyse, as_file
+from valtiming.inference.decision import EMOTIONS, decide
+from valtiming.space import live, server
+from valtiming.space.analysis import analyse
+from valtiming.space.answers import as_file, explain
 from valtiming.space.live import LiveStreams
 from valtiming.space.prosody import measure
+from valtiming.space.routes import add_page
 from valtiming.space.settings import MAX_STREAMS, Refusal, Settings
-from valtiming.space.views import WORDS, render
+from valtiming.space.views import FORMAT_NAMES, WORDS, clock, render
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +47,8 @@ def test_the_page_decides_as_detect_does(detector, dialogue):
 
 @pytest.mark.parametrize("format", formats.FORMATS)
 def test_downloads_are_detects_and_name_no_folder(dialogue, format):
-    file = as_file(dialogue, dialogue.decisions, format)
+    file = as_file("dialogue.opus", dialogue.seconds, dialogue.decisions, format)
+    assert format in FORMAT_NAMES
     assert file["name"] == f"dialogue{formats.FORMATS[format]}"
     assert str(Path.cwd()) not in file["text"]
     if format == "eaf":
@@ -52,24 +60,37 @@ def test_downloads_are_detects_and_name_no_folder(dialogue, format):
         assert file["text"] == formats.render("dialogue.opus", dialogue.decisions, format)
 
 
-def test_a_file_name_stays_text(dialogue):
-    html = render("result", replace(dialogue, name="<img src=x>.wav"), dialogue.decisions, 0.5)
-    html += render("refusal", Refusal("unreadable", name="<img src=x>.wav", cause="{name}"))
-    assert "<img" not in html
-    assert html.count("&lt;img src=x&gt;.wav") == 3
+def test_excel_can_read_a_csv_with_a_japanese_name(dialogue):
+    assert as_file("会話.wav", dialogue.seconds, dialogue.decisions, "csv")["text"].startswith("\ufefffile,")
+
+
+def test_each_figure_shown_bears_out_the_threshold_shown():
+    rng = np.random.default_rng(0)
+    for threshold in (0, 1, 0.5, 0.4996, *rng.random(50).tolist()):
+        near = np.clip(threshold + rng.choice([-1, 0, 1], 6) * 10 ** rng.uniform(-9, -2, 6), 0, 1)
+        shown, answers = explain(decide([Decision(0, 0, 1, p, False) for p in near.tolist()], threshold), threshold)
+        assert [float(a.figure) >= float(shown) for a in answers] == [a.decision.validate for a in answers]
+    shown, (answer,) = explain([Decision(0, 0, 1, 0.87654, True)], 0.123456789)
+    assert (shown, answer.figure) == ("0.123", "0.877")
+
+
+def test_times_are_written_as_a_player_writes_them():
+    assert [clock(seconds) for seconds in (0, 8.94, 59.97, 3725.3)] == ["0:00.0", "0:08.9", "1:00.0", "62:05.3"]
 
 
 @pytest.mark.parametrize("samples", [silence(2), silence(0.001), np.full(RATE, 0.5, np.float32)])
 def test_a_recording_without_speech_is_drawn(detector, tmp_path, samples):
     analysis = analyse(detector, Settings(), write(tmp_path / "quiet.wav", samples))
-    html = render("result", analysis, analysis.decisions, 0.5)
-    assert "No speech was found" in html
-    assert "nan" not in html
+    assert analysis.decisions == []
+    assert "nan" not in render("recording", analysis)
 
 
-@pytest.mark.parametrize("samples", [silence(7), np.zeros((9, RATE), np.float32)])
-def test_input_past_a_limit_never_reaches_the_model(tmp_path, samples):
-    with pytest.raises(Refusal, match="too_long"):
+@pytest.mark.parametrize(
+    ("samples", "key"),
+    [(silence(7), "too_long"), *((np.zeros((count, RATE), np.float32), "channels") for count in (9, 17))],
+)
+def test_input_past_a_limit_never_reaches_the_model(tmp_path, samples, key):
+    with pytest.raises(Refusal, match=key):
         analyse(None, Settings(max_minutes=0.1), write(tmp_path / "long.wav", samples))
 
 
@@ -83,15 +104,28 @@ def test_pitch_and_loudness_are_measured():
 
 
 def test_both_languages_take_the_same_values():
-    for key, pair in WORDS.items():
+    assert tuple(WORDS["emotions"]) == EMOTIONS
+    for key, pair in (item for group in WORDS.values() for item in group.items()):
         english, japanese = ({field for _, field, _, _ in Formatter().parse(text or "") if field} for text in pair)
         assert english == japanese and not pair[1].isascii(), key
 
 
-def test_only_the_starters_meaning_is_translated():
-    japanese = WORDS["starter_meaning"][1]
-    assert japanese in render("header", "starter", "It detects emotion.", True)
-    assert japanese not in render("header", "mine", "It detects emotion.", False)
+@pytest.mark.parametrize("is_starter", [True, False])
+def test_the_model_is_named_without_its_path_and_only_the_starters_meaning_is_translated(model_dir, is_starter):
+    detector, app = scripted_detector(), FastAPI()
+    detector.name, detector.is_starter = str(model_dir), is_starter
+    add_page(app, detector, Settings())
+    page = TestClient(app).get("/").text
+    assert detector.label_meaning in page and str(model_dir) not in page
+    assert (WORDS["page"]["starter_meaning"][1] in page) == is_starter
+
+
+def test_the_wait_for_ctrl_c_is_a_sleep_which_windows_can_interrupt(monkeypatch):
+    monkeypatch.setattr(server, "running", lambda *_: nullcontext("address"))
+    monkeypatch.setattr(server, "signal", Mock())
+    monkeypatch.setattr(server, "time", Mock(**{"sleep.side_effect": [None, KeyboardInterrupt]}))
+    server.serve(None)
+    assert server.time.sleep.call_count == 2
 
 
 def test_eight_streams_at_once_are_kept_apart(detector):

@@ -1,0 +1,29 @@
+// The language switch and the tabs. Every phrase is on the page in both languages, so neither reloads it.
+import "./live.js";
+import { stopMicrophone } from "./microphone.js";
+import { silence } from "./player.js";
+import "./recording.js";
+
+const address = new URL(location);
+document.documentElement.lang = /^ja\b/.test(address.searchParams.get("lang") ?? navigator.language) ? "ja" : "en";
+
+for (const button of document.querySelectorAll("[data-language]")) {
+  button.onclick = () => {
+    document.documentElement.lang = button.dataset.language;
+    address.searchParams.set("lang", button.dataset.language);
+    history.replaceState(null, "", address);
+  };
+}
+
+const tabs = document.querySelectorAll("[role=tab]");
+for (const picked of tabs) {
+  picked.onclick = () => {
+    if (picked.ariaSelected === "true") return;
+    stopMicrophone(); // nothing goes on once its Stop button is out of sight
+    silence();
+    for (const tab of tabs) {
+      tab.ariaSelected = tab === picked;
+      document.getElementById(tab.getAttribute("aria-controls")).hidden = tab !== picked;
+    }
+  };
+}
