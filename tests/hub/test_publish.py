@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -5,10 +6,11 @@ import sys
 import tomllib
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import create_autospec
+from unittest.mock import Mock, create_autospec
 
 import pytest
 from huggingface_hub import HfApi, SpaceCard
+from huggingface_hub.errors import HfHubHTTPError
 from packaging.requirements import Requirement
 
 import valtiming
@@ -17,6 +19,7 @@ from tiny import tiny_model
 from valtiming.cli import main
 from valtiming.hub import publish
 from valtiming.inference.store import MODEL_PLACEHOLDER
+from valtiming.runtime import onnx_session
 
 ROOT = Path(__file__).parents[2]
 CODE = {f"{name}_valtiming.py" for name in ("configuration", "encoders", "hearing", "modeling", "pipeline")}
@@ -89,6 +92,30 @@ def test_a_failed_upload_is_one_message(staged, hub, capsys):
     assert "hf auth login" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("status", [401, 402])
+def test_the_hubs_own_answer_is_passed_on(staged, hub, capsys, status):
+    response = Mock(status_code=status, headers={})
+    hub.create_repo.side_effect = HfHubHTTPError("Client Error", response=response, server_message="Its own words.")
+    assert command(staged) == 1
+    message = capsys.readouterr().err
+    assert f"the Hub answered {status}: Its own words." in message
+    assert "online" not in message
+    assert ("hf auth login" in message) == (status == 401)
+
+
+def test_the_onnx_file_is_staged_with_the_edited_threshold(staged, tmp_path):
+    model = shutil.copytree(staged, tmp_path / "model")
+    config = json.loads((model / "config.json").read_text())
+    (model / "config.json").write_text(json.dumps(config | {"threshold": 0.123}))
+    assert command(model, "--dry-run", "--keep", tmp_path / "out") == 0
+    before, after = (
+        onnx_session(folder / "model.onnx", 1).get_modelmeta().custom_metadata_map
+        for folder in (model, tmp_path / "out")
+    )
+    assert after == before | {"threshold": "0.123"} != before
+    assert valtiming.load(tmp_path / "out").backend == "onnx"
+
+
 @pytest.mark.parametrize("path", ["/home/aiko/clinic", r"C:\Users\aiko\clinic", "~/clinic/a.wav", str(DIALOGUE)])
 def test_a_local_path_in_the_card_stops_it(staged, hub, tmp_path, capsys, path):
     model = shutil.copytree(staged, tmp_path / "model")
@@ -104,34 +131,76 @@ def test_a_bad_id_is_refused(hub, repo_id):
     assert not hub.method_calls
 
 
-def test_the_staged_space_runs_on_its_own_code(staged, hub, tmp_path):
+# Starts the Space as the Hub does, but where only its requirements, and what they need, can be imported.
+VISIT = """
+import json, runpy, sys, urllib.request
+from importlib.machinery import PathFinder
+from importlib.metadata import packages_distributions, requires
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+wanted, allowed = open("requirements.txt").read().splitlines(), {"valtiming"}
+while wanted:
+    need = Requirement(wanted.pop())
+    if canonicalize_name(need.name) not in allowed and (not need.marker or need.marker.evaluate({"extra": ""})):
+        allowed.add(canonicalize_name(need.name))
+        wanted += requires(need.name) or []
+absent = {name for name, owners in packages_distributions().items() if not allowed & {*map(canonicalize_name, owners)}}
+assert "torch" in absent
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name in absent else find(name, *rest)
+
+from valtiming.space import server
+
+def visit(detector, host):
+    with server.running(detector, server.Settings()) as address:
+        def get(route, body=None):
+            request = urllib.request.Request(address + route, body, {"content-type": "application/json"})
+            return urllib.request.urlopen(request).read()
+        assert b"page/main.js" in get("") and get("page/main.js") and get("page/page.css")
+        result = json.loads(get("analyse", get("example")).splitlines()[0]) | {"name": "a.opus", "threshold": 0.5}
+        for format in ("csv", "jsonl", "textgrid", "eaf", "audacity", "table"):
+            assert b"validate" in get(f"download?format={format}", json.dumps(result).encode())
+
+server.serve = visit
+runpy.run_path("app.py", run_name="__main__")
+print(*(module.__file__ for name, module in sys.modules.items() if name.startswith("valtiming")))
+"""
+
+
+def test_the_staged_space_runs_on_its_own_files_without_torch(staged, hub, tmp_path):
     assert command(staged, "--space", "--keep", tmp_path) == 0
     assert hub.create_repo.call_args.kwargs["space_sdk"] == "gradio"
     assert hub.upload_folder.call_args.kwargs["repo_type"] == "space"
     assert hub.sent == {"LICENSE", "README.md", "app.py", "requirements.txt", "model", "valtiming"}
-    script = """
-import sys, app, valtiming.space.page as page
-from valtiming.inference.output import FORMATS
-from valtiming.space.analysis import EXAMPLE, Settings, analyse, as_file
-detector = app.valtiming.load("model")
-page.Page(detector, Settings())
-found = analyse(detector, Settings(), EXAMPLE)
-[as_file(found, found.decisions, format) for format in FORMATS]
-print(*(module.__file__ for name, module in sys.modules.items() if name.startswith("valtiming")))
-"""
-    used = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=True)
+    assert SpaceCard.load(tmp_path / "README.md").data.license == "mit"
+    used = subprocess.run([sys.executable, "-c", VISIT], cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=True)
     assert used.stdout and all(file.startswith(str(tmp_path)) for file in used.stdout.split())
+
+
+def test_the_starters_space_declares_the_weights_licence(tmp_path):
+    assert main(["publish", "me/mine", "--space", "--dry-run", "--keep", str(tmp_path)]) == 0
+    card = SpaceCard.load(tmp_path / "README.md").data
+    assert (card.license, card.sdk, card.python_version) == ("cc-by-nc-sa-4.0", "gradio", "3.11")
+
+
+def test_a_model_with_no_onnx_file_or_card_gets_a_cpu_torch_and_no_licence(staged, tmp_path, monkeypatch):
+    model = shutil.copytree(staged, tmp_path / "model", ignore=shutil.ignore_patterns("*.onnx", "README.md"))
+    monkeypatch.setattr(publish, "export", Mock(side_effect=publish.DisagreementError("it disagrees")))
+    assert command(model, "--space", "--dry-run", "--keep", tmp_path / "out") == 0
+    pinned = (ROOT / "constraints.txt").read_text().splitlines()
+    lines = (tmp_path / "out" / "requirements.txt").read_text().splitlines()
+    assert next(line for line in lines if "+cpu" in line).split("+")[0] in pinned
+    assert "license" not in SpaceCard.load(tmp_path / "out" / "README.md").data.to_dict()
 
 
 def test_the_spaces_requirements_are_the_projects():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    lines = (ROOT / "space" / "requirements.txt").read_text().splitlines()
-    assert set(lines) <= {
-        *project["dependencies"],
-        *project["optional-dependencies"]["demo"],
-        *project["optional-dependencies"]["train"],
-    }
+    extras = project["optional-dependencies"]
+    plain, torch = ((ROOT / "space" / f"requirements{name}.txt").read_text().splitlines() for name in ("", "-torch"))
+    assert set(plain) <= {*project["dependencies"], *extras["demo"]}
+    assert {line for line in torch if ">=" in line} <= set(extras["train"])
     card = SpaceCard.load(ROOT / "space" / "README.md").data
     assert (card.sdk, card.app_file) == ("gradio", "app.py")
-    assert card.sdk_version in Requirement(project["optional-dependencies"]["demo"][0]).specifier
+    assert card.sdk_version in Requirement(extras["demo"][0]).specifier
     assert len(card.short_description) <= 60  # the Hub's limit

@@ -1,13 +1,16 @@
 """Putting a model, or the demo, on the Hub. Only files on a list are staged, and only what is staged is uploaded."""
 
+import json
 import logging
 import os
 import re
 import shutil
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any
 
-from huggingface_hub import HfApi, ModelCard
+from huggingface_hub import HfApi, ModelCard, SpaceCard
+from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import HFValidationError, validate_repo_id
 
 from valtiming.errors import ValTimingError
@@ -15,6 +18,7 @@ from valtiming.hub.export import DisagreementError, export
 from valtiming.inference import store
 from valtiming.inference.detector import load
 from valtiming.inference.store import CARD_FILE, EXAMPLE, MODEL_PLACEHOLDER
+from valtiming.runtime import onnx_session
 
 _PACKAGE = Path(__file__).parents[1]
 _WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json", store.ONNX_FILE)
@@ -23,8 +27,9 @@ _REMOTE_CODE = ("*_valtiming.py",)
 _SPACE_FILES = ("app.py", "README.md", "requirements.txt")
 _SPACE_CODE = (
     *("*.py", EXAMPLE.name, "audio/*.py", "audio/silero/*", "formats/*.py", "inference/*.py"),
-    *(f"space/*.{suffix}" for suffix in ("py", "yaml", "jinja", "css", "js")),
+    *("space/*.py", "space/*.yaml", "space/*.jinja", "space/static/*"),
 )
+_LICENCE_KEYS = ("license", "license_name", "license_link")
 _PATH = re.compile(r"(?<![\w:/.<)\]-])(?:~|\b[A-Za-z]:)?(?:[/\\]+[\w.-]+){2,}")
 _PRIVATE_ROOT = re.compile(r"~|[A-Za-z]:|/(?:home|Users|root|mnt|media|scratch|tmp|Volumes)/")
 
@@ -61,16 +66,23 @@ def stage_model(model: store.ModelName, folder: Path, repo_id: str | None = None
             export(folder, folder)
         except DisagreementError as error:
             logger.warning("%s, so the model is published without it.", error)
+    else:
+        _renew_metadata(onnx, store.read_config(folder))
     load(folder).detect(EXAMPLE)
 
 
 def stage_space(model: store.ModelName, folder: Path) -> None:
     """Fill `folder` with a Space that needs no `valtiming` from a registry: the app, its code and its model."""
-    stage_model(model, folder / "valtiming" / "starter" if model is None else folder / "model")
+    bundled = folder / "valtiming" / "starter" if model is None else folder / "model"
+    stage_model(model, bundled)
     _copy(_PACKAGE / "space", _SPACE_FILES, folder)
     _copy(_PACKAGE, _SPACE_CODE, folder / "valtiming")
     if licence := distribution("valtiming").read_text("licenses/LICENSE"):
         (folder / "LICENSE").write_text(licence, encoding="utf-8")
+    _declare_licence(bundled / CARD_FILE, folder / CARD_FILE)
+    if not (bundled / store.ONNX_FILE).exists():
+        with (folder / "requirements.txt").open("ab") as requirements:
+            requirements.write((_PACKAGE / "space" / "requirements-torch.txt").read_bytes())
 
 
 def upload(folder: Path, repo_id: str, *, space: bool = False, public: bool = False) -> str:
@@ -94,11 +106,38 @@ def upload(folder: Path, repo_id: str, *, space: bool = False, public: bool = Fa
         )
     except ValTimingError:
         raise
+    except HfHubHTTPError as error:
+        status = error.response.status_code
+        advice = " (log in with `hf auth login`)" if status == 401 else ""
+        raise ValTimingError(
+            f"{repo_id}: the Hub answered {status}: {error.server_message or error}{advice}"
+        ) from error
     except Exception as error:  # the Hub client passes on its HTTP library's errors as well as its own
         raise ValTimingError(
             f"{repo_id}: the upload failed. Are you online, and logged in with `hf auth login`? ({error})"
         ) from error
     return str(address)
+
+
+def _renew_metadata(path: Path, config: dict[str, Any]) -> None:
+    """An ONNX file repeats settings such as the threshold, and config.json may have been edited since."""
+    stored = onnx_session(path, threads=1).get_modelmeta().custom_metadata_map
+    current = {key: json.dumps(config[key]) if key in config else value for key, value in stored.items()}
+    if current != stored:
+        import onnx
+
+        graph = onnx.load(path)
+        onnx.helper.set_model_props(graph, current)
+        onnx.save(graph, path)
+
+
+def _declare_licence(model_card: Path, space_card: Path) -> None:
+    """A Space holds its model's weights, so it declares their licence, or none if their card states none."""
+    stated = ModelCard(model_card.read_text("utf-8", "replace")).data.to_dict() if model_card.exists() else {}
+    card = SpaceCard.load(space_card)
+    for key in _LICENCE_KEYS:
+        card.data[key] = stated.get(key)
+    card.save(space_card)
 
 
 def _copy(source: Path, patterns: tuple[str, ...], target: Path) -> None:
