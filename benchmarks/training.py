@@ -2,6 +2,7 @@
 
 The plain loop is the paper's: fp32, one clip at a time with accumulation, decoding each clip as it is needed, and
 transformers' own forward pass. Both start from the same weights, freeze the same parts and take the same steps.
+Our first epoch includes decoding the clips and filling the cache. On one CPU thread, seconds are CPU seconds.
 """
 
 import argparse
@@ -14,19 +15,18 @@ import numpy as np
 import torch
 from common import HUBERT_LARGE, print_load, write_corpus
 from torch.nn import functional as F
-from transformers import AutoConfig, HubertModel, set_seed
+from transformers import AutoConfig, HubertModel
 
 from valtiming.audio import load_audio
 from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.data_builders.schema import Row
 from valtiming.train.data.cache import Cache
-from valtiming.train.data.stages import stage_rows
-from valtiming.train.engine.arguments import training_arguments
-from valtiming.train.engine.trainer import Job
+from valtiming.train.data.clips import prepare
 from valtiming.train.recipes.loading import load_recipe
-from valtiming.train.runs.plan import TRAINERS
+from valtiming.train.runs.run import stage_trainer
 
 EPOCHS = 2
+STAGES = ("emotion", "paralinguistic", "timing")
 
 
 def plain_loss(stage: str, task: torch.nn.Module, row: Row, target: dict, device: torch.device) -> torch.Tensor:
@@ -59,52 +59,56 @@ def plain_copy(stage: str, trainer) -> torch.nn.Module:
     return task.train()
 
 
-def clock() -> float:
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
-    return time.perf_counter()
+def clock(device: torch.device) -> float:
+    if device.type != "cpu":
+        torch.accelerator.synchronize()
+    return time.process_time() if device.type == "cpu" and torch.get_num_threads() == 1 else time.perf_counter()
+
+
+def update(model: torch.nn.Module, optimizer: torch.optim.Optimizer, max_grad_norm: float) -> None:
+    torch.nn.utils.clip_grad_norm_(model.parameters(), max_grad_norm)
+    optimizer.step()
+    optimizer.zero_grad()
 
 
 def measure(stage: str, trainer) -> None:
-    plain, args, steps = plain_copy(stage, trainer), trainer.args, trainer.train_dataset
+    plain, args, device = plain_copy(stage, trainer), trainer.args, trainer.args.device
     train, validation = trainer.examples["train"], trainer.examples["validation"]
-    optimizers = [
-        trainer.create_optimizer(),
-        torch.optim.AdamW([p for p in plain.parameters() if p.requires_grad], args.learning_rate, weight_decay=0),
-    ]
-    ours = trainer.accelerator.prepare(trainer.model)
-    seconds = np.zeros((EPOCHS, 2))
-    for step in range(EPOCHS * len(steps)):
-        for side, (model, optimizer) in enumerate(zip((ours, plain), optimizers, strict=True)):
-            start = clock()
-            if model is ours:
-                trainer.training_step(ours, steps[step])
-            else:
-                examples = [train[index] for index in steps[step]["indices"]]
-                rng = np.random.default_rng([args.seed, step, 1])
-                rng.integers(2**62)  # as the Trainer does, so that the masks are the same
-                for example, target in zip(examples, trainer.targets(examples, rng), strict=True):
-                    plain_loss(stage, plain, example.row, target, args.device).backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), args.max_grad_norm)
-            optimizer.step()
-            optimizer.zero_grad()
-            seconds[step // len(steps), side] += clock() - start
+    trained = [parameter for parameter in plain.parameters() if parameter.requires_grad]
+    plain_optimizer = torch.optim.AdamW(trained, args.learning_rate, weight_decay=0)
+    ours, optimizer = trainer.accelerator.prepare(trainer.model, trainer.create_optimizer())
+    seconds, start = np.zeros((EPOCHS, 2)), clock(device)
+    prepare(trainer.job.rows["train"], trainer.hearing, Cache(trainer.job.folder / "cold"), trainer.machine.each)
+    loader = trainer.get_train_dataloader()
+    for epoch in range(EPOCHS):
+        trainer.state.global_step = epoch * len(loader)
+        for step in loader:
+            trainer.training_step(ours, step)
+            update(ours, optimizer, args.max_grad_norm)
+        middle = clock(device)
+        for order in loader.sampler:
+            for clip in order.clips:
+                plain_loss(stage, plain, clip.example.row, clip.target, device).backward()
+            update(plain, plain_optimizer, args.max_grad_norm)
+        end = clock(device)
+        seconds[epoch], start = (middle - start, end - middle), end
+    score = trainer.infer(validation)[0]
     with torch.no_grad():
         pairs = zip(validation, trainer.targets(validation, None), strict=True)
-        plain_score = sum(plain_loss(stage, plain.eval(), e.row, target, args.device).item() for e, target in pairs)
-    first, later = sum(example.samples for example in train) / SAMPLE_RATE / seconds
-    print(
-        f"{stage}: {later[0]:.1f} audio s/s ({first[0]:.1f} in the first epoch); plain loop {later[1]:.1f}; "
-        f"{later[0] / later[1]:.2f} times; validation loss {trainer.infer(validation)[0]:.4f} and {plain_score:.4f}",
-        flush=True,
-    )
+        plain_score = sum(plain_loss(stage, plain.eval(), e.row, target, device).item() for e, target in pairs)
+    speeds = sum(example.samples for example in train) / SAMPLE_RATE / seconds
+    for name, (speed, plain_speed) in zip(("first", "second"), speeds, strict=True):
+        ratio = speed / plain_speed
+        print(f"{stage}, {name} epoch: {speed:.1f} audio s/s; plain loop {plain_speed:.1f}; {ratio:.2f} times")
+    print(f"{stage}, on {trainer.machine}: validation loss {score:.4f}; plain loop {plain_score:.4f}", flush=True)
 
 
 def main() -> None:
     gpu = torch.cuda.is_available()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", help="recipe settings, such as encoder.frozen_layers=3")
-    overrides = parser.parse_args().overrides
+    parser.add_argument("--stage", action="append", choices=STAGES, help="measure only this one; may be repeated")
+    args = parser.parse_args()
     print_load()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -114,14 +118,10 @@ def main() -> None:
             backbone = [f"encoder.backbone={folder / 'backbone'}"]
         lengths = np.random.default_rng(0).lognormal(np.log(2.2), 0.5, 130 if gpu else 34)
         data = f"data={{corpus: folder, dir: {write_corpus(folder / 'corpus', lengths)}}}"
-        settings = ["emotion.enabled=false", "paralinguistic.enabled=false", "timing.balance=none"]
-        recipe = load_recipe("paper", [*backbone, data, *settings, "trainer.weight_decay=0", *overrides])
-        for stage, rows in stage_rows(recipe, ["emotion", "paralinguistic", "timing"]).items():
-            args = training_arguments(recipe.stage(stage), folder / stage, recipe.seed, TRAINERS[stage].metrics)
-            set_seed(recipe.seed)
-            sources = {key: origin.backbone for key, origin in recipe.origins(stage).items()}
-            job = Job(stage, recipe.stage(stage), rows, folder / stage, args, Cache(folder / stage / "cache"), sources)
-            measure(stage, TRAINERS[stage](job))
+        for stage in args.stage or STAGES:
+            alone = [f"{other}.enabled=false" for other in STAGES if other != stage]
+            settings = [*backbone, data, *alone, "timing.balance=none", "trainer.weight_decay=0", *args.overrides]
+            measure(stage, stage_trainer(load_recipe("paper", settings), folder / stage, stage))
 
 
 if __name__ == "__main__":

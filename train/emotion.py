@@ -12,8 +12,10 @@ from valtiming.encoders_valtiming import Encoder, Frames
 from valtiming.modeling_valtiming import Pooling
 from valtiming.train.data.balance import class_weights
 from valtiming.train.data.clips import Example
+from valtiming.train.data.reading import Target
 from valtiming.train.engine.backbones import freeze, hearing_of, load_encoder
-from valtiming.train.engine.trainer import Job, StageTrainer, Target, Task
+from valtiming.train.engine.task import Task
+from valtiming.train.engine.trainer import Job, StageTrainer
 from valtiming.train.evaluation.emotions import accuracies
 
 
@@ -46,6 +48,7 @@ class EmotionTask(Task):
 
 class EmotionTrainer(StageTrainer):
     metrics = ("macro_f1", "unweighted_accuracy", "weighted_accuracy", "loss")
+    label_column = "emotion"
 
     def __init__(self, job: Job) -> None:
         settings = job.settings
@@ -63,12 +66,12 @@ class EmotionTrainer(StageTrainer):
         with_sentiment = sum(row.sentiment is not None for row in rows)
         return [
             {
-                "emotion": emotion,
-                "emotion_weight": self._weights[emotion] / len(rows),
+                "emotion": row.emotion or 0,
+                "emotion_weight": 0.0 if row.emotion is None else self._weights[row.emotion] / len(rows),
                 "sentiment": row.sentiment or 0,
                 "sentiment_weight": 0.0 if row.sentiment is None else 1 / with_sentiment,
             }
-            for row, emotion in zip(rows, column(rows, "emotion"), strict=True)
+            for row in rows
         ]
 
     def scores(self, examples: Sequence[Example], outputs: np.ndarray) -> dict[str, Any]:
@@ -80,6 +83,11 @@ class EmotionTrainer(StageTrainer):
             sentiment = accuracies(column((rows[index] for index in known), "sentiment"), sentiments[known])
             scores |= {f"sentiment_{name}": value for name, value in sentiment.items()}
         return {**scores, "alpha": self.model.alpha_logit.sigmoid().item()}
+
+    def evaluation_loop(self, *args: Any, **kwargs: Any) -> Any:
+        """`predict` gives the emotion logits, whose labels are `label_ids`."""
+        output = super().evaluation_loop(*args, **kwargs)
+        return output._replace(predictions=output.predictions[:, : len(EMOTIONS)])
 
     def predictions(self, examples: Sequence[Example], outputs: np.ndarray) -> dict[str, Any]:
         return {

@@ -1,6 +1,8 @@
 """Stage 2, section 2.2: continued pre-training by masked unit prediction."""
 
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,11 @@ from torch import Tensor, nn
 from valtiming.encoders_valtiming import Encoder, Frames, Masking
 from valtiming.files import replacing
 from valtiming.train.data.clips import Example
-from valtiming.train.data.units import fit_centroids, units_of
+from valtiming.train.data.reading import Target
+from valtiming.train.data.units import fit_centroids, sample_frames, units_of
 from valtiming.train.engine.backbones import freeze, frozen_depth, hearing_of, load_encoder, mask_embedding
-from valtiming.train.engine.trainer import Job, StageTrainer, Target, Task
+from valtiming.train.engine.task import Task
+from valtiming.train.engine.trainer import Job, StageTrainer
 
 
 def span_mask(frames: int, start_probability: float, length: int, rng: np.random.Generator) -> np.ndarray:
@@ -42,7 +46,7 @@ class MaskedUnitTask(Task):
         """`masked` is False on padding, and `weight` is 1 / |A| for the whole step."""
         hidden = self.encoder.advance(frames[0], masking=Masking(masked, self.mask_embedding)).values
         logits = self.unit_head(hidden)  # Eq. 7
-        loss = (weight[:, None] * self.cross_entropy(logits.mT, units))[masked].sum()  # Eq. 8
+        loss = (weight[:, None] * masked * self.cross_entropy(logits.mT, units)).sum()  # Eq. 8
         right = (logits.argmax(-1) == units) & masked
         return loss, torch.stack([right.sum(1), masked.sum(1)], dim=1)
 
@@ -60,13 +64,18 @@ class ParalinguisticTrainer(StageTrainer):
         depth = None if frozen_depth(encoder) is None else 0  # masks change what every layer computes
         super().__init__(job, MaskedUnitTask(encoder, settings.units, embedding), hearing, [depth])
         path = job.folder / "centroids.npy"
-        with job.args.main_process_first(local=False):
-            if not path.exists():
-                train = self.examples["train"]
-                centroids = fit_centroids(train, job.cache, settings.units, settings.kmeans_frames, job.args.seed)
-                with replacing(path) as scratch:
-                    np.save(scratch, centroids)
+        if not self.machine.on_first(path.exists):
+            train, seed = self.examples["train"], job.args.seed
+            sample = sample_frames(train, job.cache, settings.kmeans_frames, seed, self.machine.each)
+            self.machine.on_first(lambda: _save_array(path, fit_centroids(sample, settings.units, seed)))
         self._centroids = np.load(path)
+        self._units_by_key: dict[str, np.ndarray] = {}
+
+    def get_ready(self, examples: Sequence[Example]) -> None:
+        super().get_ready(examples)
+        if new := [example for example in examples if example.key not in self._units_by_key]:
+            units = self.machine.each(partial(units_of, self.job.cache, self._centroids), new, "units")
+            self._units_by_key.update(zip((example.key for example in new), units, strict=True))
 
     def targets(self, examples: Sequence[Example], rng: np.random.Generator | None) -> list[Target]:
         settings, rng = self.job.settings, rng or np.random.default_rng(0)
@@ -82,4 +91,13 @@ class ParalinguisticTrainer(StageTrainer):
         return {"unit_accuracy": float(right / masked), "unit_entropy": float(entropy(counts))}
 
     def _units(self, example: Example) -> np.ndarray:
-        return units_of(example, self.job.cache, self._centroids, self.model.encoder.frame_count(example.samples))
+        """One for each of the encoder's frames. Whisper pads, and so has a frame or two more than the MFCCs."""
+        units = self._units_by_key.get(example.key)
+        if units is None:  # a worker has read ahead, past the run's last step
+            units = units_of(self.job.cache, self._centroids, example)
+        return units.take(np.arange(self.model.encoder.frame_count(example.samples)), mode="clip").astype(np.int64)
+
+
+def _save_array(path: Path, array: np.ndarray) -> None:
+    with replacing(path) as scratch:
+        np.save(scratch, array)

@@ -1,5 +1,6 @@
 """Sections 2.1 and 2.2, against values worked out in numpy."""
 
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,9 +14,9 @@ from valtiming.data_builders.schema import Row
 from valtiming.encoders_valtiming import Frames
 from valtiming.train.data.augment import augment
 from valtiming.train.data.balance import class_weights, downsample
+from valtiming.train.data.batching import PassSize, Steps, by_length
 from valtiming.train.data.units import mfcc
 from valtiming.train.emotion import EmotionTask, EmotionTrainer
-from valtiming.train.engine.batching import Steps, by_length
 from valtiming.train.evaluation.emotions import accuracies
 from valtiming.train.paralinguistic import MaskedUnitTask, span_mask
 from valtiming.train.recipes.settings import Augment
@@ -110,15 +111,20 @@ def test_downsampling_thins_the_majority(majority, keep, left):
     assert (labels.count(majority), labels.count(1 - majority)) == (left, 340)
 
 
+def test_downsampling_keeps_unlabelled_rows():
+    rows = [Row("", "", label=label) for label in (0, None, 0, 0, 1, None, None, None)]
+    assert Counter(row.label for row in downsample(rows, 42)) == {0: 1, 1: 1, None: 4}
+
+
 def test_each_epoch_holds_each_clip_once_in_a_new_order():
-    epochs = [Steps(23, 5, 0, lambda done=done: done) for done in (0, 5)]
-    orders = [[index for step in steps for index in steps[step]["indices"]] for steps in epochs]
+    epochs = [Steps(23, 5, 0, lambda done=done: done, lambda _, indices: indices) for done in (0, 5)]
+    orders = [[index for step in steps for index in step] for steps in epochs]
     assert sorted(orders[0]) == sorted(orders[1]) == list(range(23))
     assert orders[0] != orders[1]
 
 
 def test_passes_are_capped_and_of_like_length():
-    assert by_length([10, 100, 9, 95, 90, 300], capacity=200, fill=0.8) == [[5], [1, 3], [4], [0, 2]]
+    assert by_length([10, 100, 9, 95, 90, 300], PassSize(200, 0.8)) == [[5], [1, 3], [4], [0, 2]]
 
 
 @pytest.mark.parametrize("change", [name for name in Augment.model_fields if name != "share"])

@@ -7,12 +7,14 @@ import random
 import resource
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 
 import pytest
+import torch
 
-from runs import TIMING_ONLY, largest_difference, overrides, train
+from runs import TIMING_ONLY, largest_difference, overrides, train, weights
 from tiny import save_backbone
 from valtiming import ValTimingError
 from valtiming.train.engine import checkpoints
@@ -20,7 +22,8 @@ from valtiming.train.engine.deciding import TimingTask
 from valtiming.train.engine.trainer import StageTrainer
 from valtiming.train.runs.folder import locked
 
-SETTINGS = ("trainer={eval_strategy: steps, eval_steps: 3}", "timing.augment.share=0.5")
+# Only a CPU repeats its arithmetic exactly, and two processes cannot share a GPU.
+SETTINGS = ("trainer={eval_strategy: steps, eval_steps: 3, use_cpu: true}", "timing.augment.share=0.5")
 
 
 @pytest.fixture(scope="module")
@@ -47,11 +50,12 @@ def train_until_killed(moment, output, *arguments):
 
 
 def test_killed_and_resumed_equals_uninterrupted(processes, tmp_path, corpus_dir, backbone_dir):
-    arguments = (corpus_dir, backbone_dir, *SETTINGS, f"cache_dir={tmp_path / 'cache'}")
+    arguments = (corpus_dir, backbone_dir, *SETTINGS)
     rng = random.Random(0)
 
     def attempt(moment, name):
-        process = processes.Process(target=train_until_killed, args=(moment, tmp_path / name, *arguments))
+        cache = f"cache_dir={tmp_path / f'cache-of-{name}'}"
+        process = processes.Process(target=train_until_killed, args=(moment, tmp_path / name, *arguments, cache))
         process.start()
         process.join()
         return process.exitcode
@@ -72,12 +76,15 @@ def test_killed_and_resumed_equals_uninterrupted(processes, tmp_path, corpus_dir
 
 def test_two_processes_equal_one(tmp_path, corpus_dir, backbone_dir):
     student = save_backbone(tmp_path / "whisper", "whisper")
+    others = shutil.ignore_patterns("[0-3]-*")  # the teacher names their emotions, and they are never downsampled
+    unlabelled = shutil.copytree(corpus_dir / "audio", tmp_path / "unlabelled", ignore=others)
     settings = (
         *SETTINGS,
         "trainer.per_device_train_batch_size=23",  # leaves a last step of one clip, for two processes
         "data.limit=24",
         *("encoder.dropout=0", "emotion.dropout=0", "timing.dropout=0", "distil.dropout=0"),
         f"distil={{enabled: true, encoder: {{backbone: {student}, layers: 1}}}}",
+        *("timing.emotion_copies=1", f"distil.unlabelled={unlabelled}", "distil.balance=downsample"),
     )
     one = train(tmp_path / "one", corpus_dir, backbone_dir, *settings)
     launch = [
@@ -94,10 +101,30 @@ def test_two_processes_equal_one(tmp_path, corpus_dir, backbone_dir):
     two = json.loads(result.stdout[result.stdout.index("{") :])  # one writer: two would not parse
     for folder in ("emotion/encoder", "paralinguistic/encoder", "teacher", "model"):
         assert largest_difference(tmp_path / "one" / folder, tmp_path / "two" / folder) < 2e-4
+    for folder in ("teacher", "model"):
+        assert any(name.startswith("emotion_head.") for name in weights(tmp_path / "two" / folder))
+    assert two["distil"]["emotion_head"] == pytest.approx(one["distil"]["emotion_head"])
     for stage in one:
         assert two[stage]["processes"] == 2
         assert two[stage]["test"] == pytest.approx(one[stage]["test"], abs=2e-3)
     assert len((tmp_path / "two/timing/predictions-test.csv").read_text().splitlines()) == 1 + 8
+
+
+def wait_for_a_peer(port, *arguments):
+    os.environ.update(WORLD_SIZE="2", RANK="0", LOCAL_RANK="0", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+    with pytest.raises(torch.distributed.DistError, match="Timed out"):
+        train(*arguments)
+
+
+def test_ddp_timeout_limits_the_wait_for_other_processes(processes, tmp_path, corpus_dir, backbone_dir):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    arguments = (port, tmp_path, corpus_dir, backbone_dir, *SETTINGS, "trainer.ddp_timeout=1")
+    process = processes.Process(target=wait_for_a_peer, args=arguments)
+    process.start()
+    process.join(200)
+    process.kill()
+    assert process.exitcode == 0
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, corpus_dir, backbone_dir, monkeypatch):

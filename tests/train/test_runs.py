@@ -8,17 +8,16 @@ import torch
 
 import valtiming
 from runs import TIMING_ONLY, largest_difference, overrides, train, weights
-from speech import RATE, utterance, write_corpus
-from tiny import save_backbone, tiny_model
+from speech import RATE, write_corpus
+from tiny import save_backbone
 from valtiming import ValTimingError
 from valtiming.audio import load_audio
 from valtiming.cli import main
 from valtiming.encoders_valtiming import WaveEncoder
-from valtiming.train.data.cache import Cache
-from valtiming.train.data.clips import Example
 from valtiming.train.data.stages import stage_rows
 from valtiming.train.engine import features
-from valtiming.train.engine.trainer import StageTrainer, Task
+from valtiming.train.engine.task import Task
+from valtiming.train.engine.trainer import StageTrainer
 from valtiming.train.recipes.loading import load_recipe
 from valtiming.train.runs.run import run_recipe
 from valtiming.train.timing import TimingTrainer
@@ -69,7 +68,7 @@ def test_accumulated_equals_large_batch(run, tmp_path, corpus_dir, backbone_dir)
 
 
 def test_tuned_trains_all_three_stages(tmp_path, corpus_dir, backbone_dir):
-    settings = overrides(corpus_dir, backbone_dir, "data.corpus=folder", "trainer.num_train_epochs=1")
+    settings = overrides(corpus_dir, backbone_dir, "data.corpus=folder", "trainer.gradient_accumulation_steps=1")
     metrics = run_recipe(load_recipe("tuned", settings), tmp_path)
     assert list(metrics) == ["emotion", "paralinguistic", "timing"]
     assert metrics["timing"]["test"]["roc_auc"] > 0.7
@@ -152,9 +151,7 @@ def test_kept_features_train_as_fresh_ones_do(kind, tmp_path, corpus_dir, monkey
     backbone = save_backbone(tmp_path / "backbone", kind)
     settings = ("paralinguistic.enabled=false", "encoder.frozen_layers=1", "encoder.layer_mix=true", *NO_DROPOUT)
     train(tmp_path / "kept", corpus_dir, backbone, *settings)
-    monkeypatch.setattr(
-        "valtiming.train.engine.trainer.Features", lambda e, d, *rest: features.Features(e, [0] * len(e), *rest)
-    )
+    monkeypatch.setattr(features.Features, "keep", lambda *_: None)
     train(tmp_path / "fresh", corpus_dir, backbone, *settings)
     assert largest_difference(tmp_path / "kept" / "model", tmp_path / "fresh" / "model") < 2e-4
 
@@ -164,19 +161,6 @@ def test_a_frozen_front_end_hears_each_clip_once(tmp_path, corpus_dir, backbone_
     monkeypatch.setattr(WaveEncoder, "front_end", lambda *args: calls.append(1) or front_end(*args))
     train(tmp_path, corpus_dir, backbone_dir, "paralinguistic.enabled=false")
     assert len(calls) == 40  # over two stages, two branches and two epochs
-
-
-@pytest.mark.parametrize("kind", ["hubert-layer", "whisper"])
-def test_deeper_features_go_on_from_kept_ones(kind, tmp_path):
-    encoder, cache, calls = tiny_model(kind, branch={"layer_mix": True}).encoders[0], Cache(tmp_path), []
-    example = Example({}, "clip", len(utterance()))
-    cache.write(example.key, utterance())
-    features.Features([encoder], [1], cache).of(example)
-    deeper = features.Features([encoder], [2], cache)
-    fresh = deeper.of(example, altered=utterance())[0]
-    encoder.layers[0].register_forward_hook(lambda *_: calls.append(1))
-    torch.testing.assert_close(deeper.of(example)[0].sums, fresh.sums)
-    assert not calls
 
 
 def test_the_front_end_can_be_trained_with_activation_checkpointing(tmp_path, corpus_dir, backbone_dir):
@@ -194,7 +178,7 @@ def test_the_front_end_can_be_trained_with_activation_checkpointing(tmp_path, co
 def test_training_can_start_from_a_model(run, tmp_path, corpus_dir, backbone_dir):
     gentle = ("trainer.learning_rate=1e-7", "timing.head_learning_rate=1e-7")
     assert set(train(tmp_path, corpus_dir, backbone_dir, f"timing.init_from={run}", *gentle)) == {"timing"}
-    assert 0 < largest_difference(run / "model", tmp_path / "model") < 1e-5
+    assert 0 < largest_difference(run / "model", tmp_path / "model", but="emotion_head") < 1e-5  # it is fitted anew
 
 
 def test_early_stopping_ends_on_the_best_weights(tmp_path, corpus_dir, backbone_dir):
@@ -221,6 +205,7 @@ def test_distillation_is_added_to_a_finished_run(run, tmp_path, corpus_dir, back
     distil = (
         f"distil={{enabled: true, unlabelled: {unlabelled}, encoder: {{backbone: {student}, layers: 1}}}}",
         "distil.augment.share=0.5",
+        "distil.trainer.num_train_epochs=4",
     )
     metrics = train(output, corpus_dir, backbone_dir, *NO_DROPOUT, *distil)["distil"]
     assert metrics["rows"]["train"] == 24 + 8
@@ -234,7 +219,7 @@ def test_all_four_stages_learn_in_bf16(tmp_path, corpus_dir, backbone_dir, monke
     seen, cross_entropy = set(), Task.cross_entropy
 
     def watched(task, logits, target):
-        seen.add(torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu"))
+        seen.add(torch.is_autocast_enabled(logits.device.type) and torch.get_autocast_dtype(logits.device.type))
         return cross_entropy(task, logits, target)
 
     monkeypatch.setattr(Task, "cross_entropy", watched)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft, signal
 
 from valtiming.audio.samples import SAMPLE_RATE, Samples, resample
+from valtiming.hearing_valtiming import Hearing
 from valtiming.train.recipes.settings import Augment
 
 Rng = np.random.Generator
@@ -17,6 +18,11 @@ def augment(samples: Samples, settings: Augment, rng: Rng) -> Samples:
         if rng.random() < getattr(settings, name):
             samples = change(samples, rng).astype(np.float32)
     return samples
+
+
+def altered(hearing: Hearing, settings: Augment, rng: Rng, samples: Samples) -> Samples:
+    """A clip after augmentation, cropped as any clip would be."""
+    return hearing.crop(augment(samples, settings, rng))
 
 
 def _speed(samples: Samples, rng: Rng) -> np.ndarray:

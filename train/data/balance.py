@@ -14,8 +14,11 @@ def class_weights(labels: Sequence[int], classes: int) -> list[float]:
 
 
 def downsample(rows: Sequence[Row], seed: int, keep: int | None = None) -> list[Row]:
-    """Keep `keep` rows of the majority class, whichever it is; by default, as many as the minority has."""
-    labels = np.array([row.label for row in rows])
-    majority = np.flatnonzero(labels == np.bincount(labels).argmax())
-    dropped = set(np.random.default_rng(seed).permutation(majority)[keep or len(rows) - len(majority) :].tolist())
+    """Keep `keep` rows of the majority class, whichever it is; by default, as many as the minority has.
+
+    Rows with no label all stay.
+    """
+    counts = np.bincount([row.label for row in rows if row.label is not None], minlength=2)
+    majority = np.flatnonzero([row.label == counts.argmax() for row in rows])
+    dropped = set(np.random.default_rng(seed).permutation(majority)[keep or counts.min() :].tolist())
     return [row for index, row in enumerate(rows) if index not in dropped]

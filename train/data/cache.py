@@ -3,11 +3,18 @@
 import hashlib
 import json
 from collections.abc import Callable
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
+import valtiming
 from valtiming.files import replacing
+
+# What decides an entry's values: decoding, cropping, the encoders and the MFCCs.
+_CODE = ("*_valtiming.py", "audio/*.py", "inference/hearing.py", "train/data/*.py", "train/engine/features.py")
+_LIBRARIES = ("av", "librosa", "torch", "transformers")
 
 
 def key_of(*parts: object) -> str:
@@ -19,11 +26,19 @@ def file_stamp(path: str | Path) -> tuple[str, int, int]:
     return str(path), status.st_size, status.st_mtime_ns
 
 
+@cache
+def code_version() -> str:
+    """A digest of the source, since a package's number stays the same while its checkout changes."""
+    package = Path(valtiming.__file__).parent
+    files = [path for pattern in _CODE for path in sorted(package.glob(pattern))]
+    return key_of([path.read_bytes() for path in files], [version(name) for name in _LIBRARIES])[:8]
+
+
 class Cache:
     """Safe for several processes at once: an entry appears whole, or not at all."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self._entries = folder, folder / code_version()
 
     def __contains__(self, key: str) -> bool:
         return self._path(key).exists()
@@ -44,4 +59,4 @@ class Cache:
         return self.read(key)
 
     def _path(self, key: str) -> Path:
-        return self.folder / key[:2] / f"{key}.npy"
+        return self._entries / key[:2] / f"{key}.npy"

@@ -1,5 +1,6 @@
 """Pretrained encoders: loading, freezing, adapting and saving them."""
 
+import copy
 import json
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, Wav2Vec2FeatureExtractor
+from transformers import AutoConfig, AutoModel, Wav2Vec2FeatureExtractor, WhisperFeatureExtractor
 from transformers.models.whisper.modeling_whisper import WhisperEncoder, sinusoids
 
 from valtiming.audio.samples import SAMPLE_RATE
@@ -19,6 +20,12 @@ from valtiming.quiet import quiet_transformers
 from valtiming.train.recipes.settings import Clips, EncoderSettings, Lora
 
 _DROPOUTS = ("dropout", "hidden_dropout", "attention_dropout", "activation_dropout", "feat_proj_dropout")
+_MASK_TIME_PROB = 0.05  # transformers' default. A model has a mask embedding only if this is above 0
+_NO_DECODER = {
+    **dict.fromkeys(("decoder_layers", "pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"), 0),
+    **dict.fromkeys(("vocab_size", "max_target_positions"), 1),
+    **dict.fromkeys(("suppress_tokens", "begin_suppress_tokens", "forced_decoder_ids")),
+}
 
 
 def backbone_config(source: str | Path, settings: EncoderSettings) -> Any:
@@ -58,15 +65,28 @@ def mask_embedding(source: str | Path, settings: EncoderSettings, width: int) ->
     config = backbone_config(source, settings.model_copy(update={"layers": 1, "frozen_layers": 0}))
     if config.model_type == "whisper":
         return torch.zeros(width)
-    config.mask_time_prob = 0.05
+    config.mask_time_prob = _MASK_TIME_PROB
     return _pretrained(source, config).masked_spec_embed.detach().clone()
 
 
-def save_encoder(encoder: Encoder, folder: Path) -> None:
-    """As a plain transformers model, which any recipe can name as a backbone."""
+def save_encoder(encoder: Encoder, folder: Path, mask_vector: Tensor) -> None:
+    """As a plain transformers model, which `AutoModel` loads whole and any recipe can name as a backbone."""
+    config, weights = copy.deepcopy(encoder.model.config), encoder.model.state_dict()
+    if config.model_type == "whisper":  # `AutoModel` knows no Whisper without a decoder, so it gets an empty one
+        config.update(_NO_DECODER)
+        weights = {f"encoder.{name}": value for name, value in weights.items()}
+        seconds = -(-config.max_source_positions * FRAME_SAMPLES // SAMPLE_RATE)
+        extractor: Any = WhisperFeatureExtractor(config.num_mel_bins, chunk_length=seconds)
+    else:
+        if mask_vector.any():
+            config.mask_time_prob, weights["masked_spec_embed"] = _MASK_TIME_PROB, mask_vector
+        extractor = Wav2Vec2FeatureExtractor(do_normalize=encoder.normalize, return_attention_mask=True)
     with quiet_transformers():
-        encoder.model.save_pretrained(folder, save_original_format=False)  # else Whisper's key mapping is undone
-    Wav2Vec2FeatureExtractor(do_normalize=encoder.normalize, return_attention_mask=True).save_pretrained(folder)
+        with torch.device("meta"):
+            model = AutoModel.from_config(config)
+        empty = {name: torch.zeros(value.shape) for name, value in model.state_dict().items() if name not in weights}
+        model.save_pretrained(folder, state_dict=weights | empty)
+    extractor.save_pretrained(folder)
 
 
 def hearing_of(encoder: Encoder, clips: Clips) -> Hearing:
@@ -80,17 +100,12 @@ def front_end_module(encoder: Encoder) -> nn.Module:
     return getattr(encoder.model, "feature_extractor", None) or nn.Identity()
 
 
-def modules_below(encoder: Encoder, depth: int) -> list[nn.Module]:
-    """What a clip passes between the front end and `depth`."""
-    last = [encoder.final_norm] if depth == len(encoder.layers) else []
-    return [*encoder.stem, *encoder.layers[:depth], *last] if depth else []
-
-
 def freeze(encoder: Encoder, front_end: bool, layers: int) -> None:
     """Freeze the first `layers` layers with all beneath them; and the front end, if asked."""
     encoder.requires_grad_(True)
     front_end_module(encoder).requires_grad_(not (front_end or layers))
-    for module in [*modules_below(encoder, layers), getattr(encoder.model, "embed_positions", nn.Identity())]:
+    positions = getattr(encoder.model, "embed_positions", nn.Identity())  # Whisper's are fixed sinusoids
+    for module in [*encoder.below(layers), positions]:
         module.requires_grad_(False)
 
 
@@ -98,7 +113,7 @@ def frozen_depth(encoder: Encoder) -> int | None:
     """How many layers training leaves as they are; `None` if it changes even the front end."""
     if _trains([front_end_module(encoder)]):
         return None
-    return max(depth for depth in range(len(encoder.layers) + 1) if not _trains(modules_below(encoder, depth)))
+    return max(depth for depth in range(len(encoder.layers) + 1) if not _trains(encoder.below(depth)))
 
 
 def add_lora(encoder: Encoder, lora: Lora, frozen_layers: int) -> Any:
@@ -111,6 +126,18 @@ def add_lora(encoder: Encoder, lora: Lora, frozen_layers: int) -> Any:
     targets = rf"(.*\.)?layers\.({layers})\..*\.(q_proj|v_proj)"
     config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout, target_modules=targets)
     return get_peft_model(encoder.model, config)
+
+
+def without_adapters(model: Any) -> Any:
+    """`model`; or if it has LoRA adapters, a copy with them merged, since an unmerged model would not load again."""
+    adapted = [name for name, module in model.named_modules() if hasattr(module, "lora_A")]
+    if adapted:
+        model = copy.deepcopy(model)
+    for name in adapted:
+        layer = model.get_submodule(name)
+        layer.merge()
+        model.set_submodule(name, layer.get_base_layer())
+    return model
 
 
 def _trains(modules: list[nn.Module]) -> bool:

@@ -1,20 +1,25 @@
-"""Batches for the trainable part of a model. What frozen weights make of a clip is computed once, and kept."""
+"""The frozen part of a model. What it makes of a clip is computed once, in batches, and kept."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader
 
-from valtiming.audio.samples import Samples
 from valtiming.encoders_valtiming import Encoder, Frames
+from valtiming.train.data.batching import PassSize, by_length
 from valtiming.train.data.cache import Cache, key_of
 from valtiming.train.data.clips import Example
-from valtiming.train.engine.backbones import front_end_module, modules_below
+from valtiming.train.data.reading import Batch, Clip, Order, Shelf, read_order
+from valtiming.train.engine.backbones import front_end_module
+from valtiming.train.engine.machine import Machine
 
-WAVEFORM = -1  # the depth of a clip that no front end has seen
+Inputs = Frames | list[Tensor]  # waveforms, for a branch whose front end is being trained
 
 
 def front_end_key(encoder: Encoder) -> str:
@@ -24,96 +29,136 @@ def front_end_key(encoder: Encoder) -> str:
     return key_of(shape, encoder.normalize, encoder.block_samples, *_running_digests([front_end_module(encoder)]))
 
 
+def past_front_end(encoder: Encoder, inputs: Inputs) -> Frames:
+    return inputs if isinstance(inputs, Frames) else Frames.pad([encoder.front_end(clip) for clip in inputs])
+
+
+class _Branch(NamedTuple):
+    encoder: Encoder
+    front: Encoder  # whose front end it uses
+    shelves: list[Shelf]  # for each depth up to the last frozen one; none if even the front end is trained
+
+
 class Features:
     """Takes clips to `depths[i]` in encoder `i`. Branches with the same frozen weights share the work."""
 
     def __init__(
-        self, encoders: Sequence[Encoder], depths: Sequence[int | None], cache: Cache, shared_front_end: bool = False
+        self,
+        encoders: Sequence[Encoder],
+        depths: Sequence[int | None],
+        cache: Cache,
+        shared_front_end: bool = False,
+        machine: Machine | None = None,
     ) -> None:
-        self._cache = cache
-        self._encoders = list(encoders)
-        self._fronts = [encoders[0] if shared_front_end else encoder for encoder in encoders]
-        self._depths = [
-            WAVEFORM if depth is None else depth if encoder.resumable or depth == len(encoder.layers) else 0
-            for encoder, depth in zip(encoders, depths, strict=True)
+        self._cache, self._machine = cache, machine or Machine(encoders[0].model.device)
+        fronts = [encoders[0] if shared_front_end else encoder for encoder in encoders]
+        self._branches = [
+            _Branch(encoder, front, [] if depth is None else _shelves(encoder, front, depth, self._machine.dtype))
+            for encoder, front, depth in zip(encoders, fronts, depths, strict=True)
         ]
-        self._front_keys = [front_end_key(front) for front in self._fronts]
-        self._keys = list(map(_keys_by_depth, encoders, self._front_keys, self._depths))
+        self.shelves = [branch.shelves[-1] if branch.shelves else None for branch in self._branches]
 
-    def of(self, example: Example, altered: Samples | None = None) -> list[Frames]:
-        """One clip, as a batch of one for each encoder. `altered` samples replace the example's, and are not kept."""
-        made: dict[str, np.ndarray] = {}
-
-        def once(key: str, compute: Callable[[], np.ndarray], keep: bool = True) -> Tensor:
-            if key not in made:
-                keep = keep and altered is None
-                made[key] = self._cache.get(key_of(example.key, key), compute) if keep else compute()
-            return torch.from_numpy(made[key]).to(self._encoders[0].model.device)
-
-        def kept(key: str) -> bool:
-            return altered is None and key_of(example.key, key) in self._cache
-
-        waveform = partial(
-            once, "samples", lambda: self._cache.read(example.key) if altered is None else altered, False
-        )
-        return [self._branch(index, waveform, once, kept) for index in range(len(self._encoders))]
+    def loader(self, orders: Iterable[Order]) -> DataLoader:
+        return self._machine.loader(partial(read_order, self._cache), orders)
 
     @torch.no_grad()
-    def _branch(
-        self, index: int, waveform: Callable[[], Tensor], once: Callable[..., Tensor], kept: Callable[[str], bool]
-    ) -> Frames:
-        encoder, front, keys = self._encoders[index], self._fronts[index], self._keys[index]
+    def of(self, batch: Batch) -> list[Inputs]:
+        """Each branch's inputs, on the device. Frozen layers run only on what the batch has not brought."""
+        made, waveforms = self._machine.send((batch.kept, batch.waveforms))
+        waveforms = list(waveforms.split(batch.lengths)) if batch.lengths else []
+        with self._machine.autocast():
+            for encoder, front, shelves in sorted(self._branches, key=lambda branch: len(branch.shelves)):
+                if shelves:
+                    start = next((shelf for shelf in reversed(shelves) if shelf.key in made), shelves[0])
+                    if start.key not in made:
+                        made[start.key] = past_front_end(front, waveforms)
+                    made[shelves[-1].key] = encoder.advance(made[start.key], shelves[-1].depth)
+        return [made[shelf.key] if shelf else waveforms for shelf in self.shelves]
 
-        def at(depth: int) -> Frames:
-            if depth == WAVEFORM:
-                return Frames.pad([waveform()])._replace(depth=WAVEFORM)
-            if depth == 0:
-                costly = front.block_samples is None  # a log-mel is as quick to compute as to read
-                return Frames.pad([once(keys[0], lambda: _array(front.front_end(waveform())), costly)])
-            rows = once(keys[depth], partial(packed, depth))
-            pooled = 3 * (depth if encoder.layer_mix else depth == len(encoder.layers))
-            sums = tuple(rows[None, first : first + 3] for first in range(0, pooled, 3))
-            return Frames.pad([rows[pooled:]])._replace(sums=sums, depth=depth)
+    def keep(self, examples: Sequence[Example]) -> None:
+        """Put these clips on the shelves. The processes share the work."""
+        examples = list({example.key: example for example in examples}.values())
+        orders = self._machine.share(self._machine.on_first(lambda: list(self._orders_to_keep(examples))))
+        for batch in self._batches(self.loader(orders), "frozen layers") if orders else ():
+            for shelf, frames in dict(zip(self.shelves, self.of(batch), strict=True)).items():
+                if shelf and isinstance(frames, Frames):
+                    for place, rows in zip(batch.places, shelf.pack(frames), strict=True):
+                        if shelf.entry(examples[place]) not in self._cache:
+                            self._cache.write(shelf.entry(examples[place]), rows)
+        self._machine.gather([])
 
-        def packed(depth: int) -> np.ndarray:
-            """The pooled layers' sums, three rows each; then the frames, unless no layer is left to need them."""
-            start = max((lower for lower in range(1, depth) if kept(keys[lower])), default=0)  # as a stage left it
-            frames = encoder.advance(at(start), depth)
-            values = [frames.values[0]] if depth < len(encoder.layers) else []
-            return _array(torch.cat([*(sums[0] for sums in frames.sums), *values]))
+    def sweep(self, clips: Sequence[Clip], size: PassSize | None = None) -> DataLoader:
+        """This process's share of `clips`, none of which another process gets."""
+        self.keep([clip.example for clip in clips if not clip.alteration])
+        size = size or self._machine.pass_size()
+        groups = self._machine.share(by_length([clip.example.samples for clip in clips], size))
+        return self.loader([Order([clips[index] for index in group], self.shelves, size) for group in groups])
 
-        return at(self._depths[index])
+    @torch.no_grad()
+    def collect(self, function: Callable[[Batch], Tensor], sweep: DataLoader, description: str) -> Tensor:
+        """`function` gives a row for each clip of a batch. Return all processes' rows in order, on the CPU."""
+        places, rows = [], []
+        for batch in self._batches(sweep, description):
+            with self._machine.autocast():
+                rows.append(function(batch).float())
+            places += batch.places
+        parts = self._machine.gather([(places, torch.cat(rows).cpu().numpy())] if rows else [])
+        order = np.argsort([place for places, _ in parts for place in places])
+        return torch.from_numpy(np.concatenate([rows for _, rows in parts])[order])
+
+    def map(self, function: Callable[[list[Frames]], Tensor], clips: Sequence[Clip], description: str) -> Tensor:
+        """`collect` for a function of each branch's frames."""
+
+        def of_batch(batch: Batch) -> Tensor:
+            pairs = zip(self._branches, self.of(batch), strict=True)
+            return function([past_front_end(branch.front, inputs) for branch, inputs in pairs])
+
+        return self.collect(of_batch, self.sweep(clips), description)
+
+    def _batches(self, loader: DataLoader, description: str) -> Iterator[Batch]:
+        return (batch for read in self._machine.progress(loader, description) for batch in read["batches"])
+
+    def _orders_to_keep(self, examples: Sequence[Example]) -> Iterator[Order]:
+        """Each clip goes on from the deepest shelf that holds it, as an earlier stage may have left it."""
+        wanted = [len(branch.shelves) - 1 for branch in self._branches]
+        found = [[self._deepest(branch, example) for branch in self._branches] for example in examples]
+        if all(depths == wanted for depths in found):
+            return
+        # A clip's neighbours in a batch change its rounding, so a resumed run forms the first attempt's batches.
+        first = self._cache.get(key_of(self.shelves, [example.key for example in examples]), lambda: np.array(found))
+        by_start = defaultdict(list)
+        for place, depths in enumerate(np.minimum(first, found).tolist()):
+            by_start[tuple(depths)].append(Clip(place, examples[place], {}))
+        size = self._machine.pass_size()
+        for start, clips in by_start.items():
+            shelves = [None if at < 0 else branch.shelves[at] for branch, at in zip(self._branches, start, strict=True)]
+            for group in by_length([clip.example.samples for clip in clips], size):
+                if any(found[clips[index].place] != wanted for index in group):
+                    yield Order([clips[index] for index in group], shelves, size)
+
+    def _deepest(self, branch: _Branch, example: Example) -> int:
+        """The index of a shelf, or -1."""
+        indices = reversed(range(len(branch.shelves)))
+        return next((index for index in indices if branch.shelves[index].entry(example) in self._cache), -1)
 
 
-def collate(clips: Sequence[Frames]) -> Frames:
-    sums = tuple(torch.cat(layer) for layer in zip(*(clip.sums for clip in clips), strict=True))
-    return Frames.pad([clip.values[0] for clip in clips])._replace(sums=sums, depth=clips[0].depth)
+def _shelves(encoder: Encoder, front: Encoder, depth: int, dtype: torch.dtype) -> list[Shelf]:
+    """Each shelf's key is made from all the weights beneath it."""
+    last, front_key = len(encoder.layers), key_of(front_end_key(front), dtype)
+    depths = [at for at in range(1, depth + 1) if encoder.resumable or at == last]
+    digests = _running_digests(encoder.below(max(depths, default=0)))
+    shelves = [Shelf(front_key, 0, 0, True)]
+    for at in depths:
+        key = key_of(front_key, at, last, bool(encoder.layer_mix), digests[len(encoder.below(at)) - 1])
+        shelves.append(Shelf(key, at, at if encoder.layer_mix else int(at == last), at < last))
+    return shelves
 
 
-def past_front_end(encoder: Encoder, frames: Frames) -> Frames:
-    """Run a front end that is being trained, and whose output could therefore not be kept."""
-    if frames.depth != WAVEFORM:
-        return frames
-    return Frames.pad([encoder.front_end(clip[mask]) for clip, mask in zip(frames.values, frames.mask, strict=True)])
-
-
-def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.float().contiguous().cpu().numpy()
-
-
-def _keys_by_depth(encoder: Encoder, front_key: str, depth: int) -> list[str]:
-    """A key for each depth from 0 to `depth`, made from all the weights beneath it."""
-    digests = _running_digests(modules_below(encoder, max(depth, 0)))
-    shape = len(encoder.layers), bool(encoder.layer_mix)
-    lower = range(1, depth + 1)
-    return [front_key, *(key_of(front_key, d, *shape, digests[len(modules_below(encoder, d)) - 1]) for d in lower)]
-
-
-def _running_digests(modules: Sequence[torch.nn.Module]) -> list[str]:
+def _running_digests(modules: Sequence[Any]) -> list[str]:
     """For each module, a digest of its weights and those of the modules before it."""
     digest, digests = hashlib.sha256(), []
     for module in modules:
         for tensor in module.state_dict().values():
-            digest.update(_array(tensor).data)
+            digest.update(tensor.float().contiguous().cpu().numpy().data)
         digests.append(digest.hexdigest())
     return digests

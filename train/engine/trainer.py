@@ -1,44 +1,44 @@
-"""What the stages' Trainers share: steps, validation, checkpoints and resuming."""
+"""What the stages' Trainers share: steps, evaluation, checkpoints and resuming."""
 
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from operator import itemgetter
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from accelerate.utils import gather_object
+from accelerate.utils.memory import clear_device_cache
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
-from torch.nn import functional as F
-from torch.nn.utils.rnn import pad_sequence
+from torch import Tensor
 from torch.utils.data import DataLoader
-from transformers import PrinterCallback, ProgressCallback, Trainer
+from transformers import Trainer
+from transformers.trainer_utils import EvalLoopOutput
 
-from valtiming.audio.samples import SAMPLE_RATE, Samples
-from valtiming.data_builders.schema import Row
-from valtiming.encoders_valtiming import Encoder, Frames
+from valtiming.data_builders.schema import Row, column
+from valtiming.encoders_valtiming import Frames
 from valtiming.errors import ValTimingError
 from valtiming.hearing_valtiming import Hearing
 from valtiming.modeling_valtiming import Pooling
-from valtiming.train.data.augment import augment
+from valtiming.train.data.augment import altered
+from valtiming.train.data.batching import Steps
 from valtiming.train.data.cache import Cache
-from valtiming.train.data.clips import Example, prepare
+from valtiming.train.data.clips import Example, as_row, prepare
+from valtiming.train.data.reading import Alteration, Batch, Clip, Order, Target, plain_clips
 from valtiming.train.engine import checkpoints
 from valtiming.train.engine.arguments import batch_size
-from valtiming.train.engine.backbones import frozen_depth, modules_below, save_encoder
-from valtiming.train.engine.batching import Steps, by_length
-from valtiming.train.engine.callbacks import Progress, Stopping
-from valtiming.train.engine.features import Features, collate, past_front_end
+from valtiming.train.engine.backbones import frozen_depth, mask_embedding, save_encoder
+from valtiming.train.engine.callbacks import Stopping, report_progress
+from valtiming.train.engine.features import Features
+from valtiming.train.engine.machine import Machine
+from valtiming.train.engine.task import Task
 
 logger = logging.getLogger(__name__)
 
-Target = dict[str, Any]
 _STANDARDIZE_CLIPS = 200
 
 
@@ -57,65 +57,31 @@ class Job:
     emotion_rows: dict[str, list[Row]] = field(default_factory=dict)  # the emotion stage's, by split
 
 
-class Task(nn.Module):
-    """A model with its loss. `loss` returns this part of a step's loss, and a row of outputs for each clip."""
-
-    shared_front_end = False
-    label_smoothing = 0.0
-
-    @property
-    def encoders(self) -> list[Encoder]:
-        raise NotImplementedError
-
-    def loss(self, frames: list[Frames], *args: Any, **target: Any) -> tuple[Tensor, Tensor]:
-        raise NotImplementedError
-
-    def cross_entropy(self, logits: Tensor, target: Tensor) -> Tensor:
-        """Not reduced: each clip or frame has a weight of its own."""
-        return F.cross_entropy(logits, target, reduction="none", label_smoothing=self.label_smoothing * self.training)
-
-    def forward(self, frames: list[Frames], target: Target) -> tuple[Tensor, Tensor]:
-        frames = [past_front_end(encoder, part) for encoder, part in zip(self.encoders, frames, strict=True)]
-        return self.loss(frames, **target)
-
-    def train(self, mode: bool = True) -> "Task":
-        super().train(mode)
-        for encoder in self.encoders:  # what is frozen takes no dropout, and so gives the same output every epoch
-            for module in modules_below(encoder, frozen_depth(encoder) or 0):
-                module.eval()
-        return self
-
-    def activation_checkpointing_enable(self, *args: Any, **kwargs: Any) -> None:
-        for encoder in self.encoders:
-            enable = getattr(encoder.model, "activation_checkpointing_enable", None)
-            (enable or encoder.model.gradient_checkpointing_enable)({"use_reentrant": False})
-
-    gradient_checkpointing_enable = activation_checkpointing_enable  # its name in earlier versions of transformers
-
-
 class StageTrainer(Trainer):
-    """A stage supplies a `Task`, its `targets` and `scores`, and what to `save`."""
+    """A stage supplies a `Task`, its `targets` and `scores`, and what to `save`.
+
+    A dataset is a split from `load_corpus`, or any sequence of its rows.
+    """
 
     metrics: ClassVar[tuple[str, ...]]  # those that may choose the best checkpoint, the default first
+    label_column: ClassVar[str | None] = None  # what a row needs in order to be scored
     model: Any
     control: Any
+    optimizer: Any
 
     def __init__(self, job: Job, task: Task, hearing: Hearing, depths: Sequence[int | None] | None = None) -> None:
-        self.job, self.hearing = job, hearing
+        """`depths` says how far into each encoder a clip's features may be kept; by default, as far as is frozen."""
+        self.job, self.hearing, self.machine = job, hearing, Machine.of(job.args)
         # Taken from the Trainer, whose own smoothing needs a model with a config and unweighted labels.
         task.label_smoothing, job.args.label_smoothing_factor = job.args.label_smoothing_factor, 0.0
-        with job.args.main_process_first(local=False):
-            self.examples = {split: prepare(rows, hearing, job.cache) for split, rows in job.rows.items()}
+        self.examples = {split: self.examples_of(rows) for split, rows in job.rows.items()}
         self.findings: dict[str, Any] = {}  # for the stage's metrics, beside the scores of its splits
         self._stopping = Stopping(job.settings.patience)
-        size = batch_size(job.settings)
-        steps = Steps(len(self.examples["train"]), size, job.args.seed, lambda: self.state.global_step)
-        callbacks = [Progress(job.name), self._stopping]
-        super().__init__(task, job.args, train_dataset=steps, eval_dataset=[], callbacks=callbacks)
-        self.remove_callback(PrinterCallback)
-        self.remove_callback(ProgressCallback)
-        depths = depths or [frozen_depth(encoder) for encoder in task.encoders]
-        self.features = Features(task.encoders, depths, job.cache, task.shared_front_end)
+        splits = {"train_dataset": self.examples["train"], "eval_dataset": self.examples["validation"]}
+        super().__init__(task.eval(), job.args, callbacks=[self._stopping], **splits)
+        report_progress(self, job.name, job.folder)
+        self._depths, self._settled = depths or [frozen_depth(encoder) for encoder in task.encoders], False
+        self.features = self._features(self._depths)
 
     def targets(self, examples: Sequence[Example], rng: np.random.Generator | None) -> list[Target]:
         """`Task.loss`'s arguments for each clip, weighted so that the clips' losses add up to the loss of them all.
@@ -129,44 +95,56 @@ class StageTrainer(Trainer):
 
     def save(self, folder: Path) -> None:
         """Write the stage's result, on the main process: by default, its encoder and its heads."""
-        save_encoder(self.model.encoder, folder)
+        encoder, settings = self.model.encoder, self.job.settings.encoder
         heads = {name: value for name, value in self.model.state_dict().items() if not name.startswith("encoder.")}
+        mask = heads.get("mask_embedding")
+        if mask is None:  # this stage never masks, and passes the backbone's on
+            mask = mask_embedding(settings.backbone, settings, encoder.width)
+        save_encoder(encoder, folder, mask)
         save_file(heads, folder / "heads.safetensors")
 
     def predictions(self, examples: Sequence[Example], outputs: np.ndarray) -> dict[str, Any]:
         """Columns for the table of predictions."""
         return {}
 
+    def get_ready(self, examples: Sequence[Example]) -> None:
+        """Compute, on all processes together, whatever of these clips stays the same from epoch to epoch."""
+        self.features.keep(examples)
+
     def finish(self) -> None:
         """Called on every process once the best weights are back in place."""
 
-    @torch.no_grad()
+    def settle(self) -> None:
+        """Treat the encoders as final, so that no clip passes through them twice."""
+        self.model.eval()
+        self.features, self._settled = self._features([len(encoder.layers) for encoder in self.model.encoders]), True
+
+    def examples_of(self, dataset: Iterable[Example | Row | Mapping[str, Any]]) -> list[Example]:
+        items: list[Any] = list(dataset)
+        if all(isinstance(item, Example) for item in items):
+            return items
+        return prepare([as_row(item) for item in items], self.hearing, self.job.cache, self.machine.each)
+
+    def alteration(self, rng: np.random.Generator) -> Alteration:
+        return partial(altered, self.hearing, self.job.settings.augment, rng)
+
     def standardize(self, poolings: Sequence[Pooling]) -> None:
         """Fit each pooling to a sample of the training clips: the same on every process, and in a resumed run."""
-        self.model.eval()
-        train = self.examples["train"]
-        sums = [
-            [
-                encoder.sums(past_front_end(encoder, clip))
-                for encoder, clip in zip(self.model.encoders, clips, strict=True)
-            ]
-            for clips in map(self.features.of, train[:: len(train) // _STANDARDIZE_CLIPS + 1])
-        ]
-        for pooling, branch in zip(poolings, zip(*sums, strict=True), strict=True):
-            pooling.standardize(torch.cat(branch))
 
-    def altered(self, example: Example, rng: np.random.Generator) -> Samples:
-        """A clip after augmentation, cropped as any clip would be."""
-        return self.hearing.crop(augment(self.job.cache.read(example.key), self.job.settings.augment, rng))
+        def sums(frames: list[Frames]) -> Tensor:
+            return torch.cat([e.sums(part).flatten(1) for e, part in zip(self.model.encoders, frames, strict=True)], 1)
+
+        train = self.examples["train"]
+        rows = self.features.map(sums, plain_clips(train[:: len(train) // _STANDARDIZE_CLIPS + 1]), "standardizing")
+        shapes = [(len(p.center), 3, encoder.width) for p, encoder in zip(poolings, self.model.encoders, strict=True)]
+        parts = rows.to(self.args.device).split([int(np.prod(shape)) for shape in shapes], dim=1)
+        for pooling, part, shape in zip(poolings, parts, shapes, strict=True):
+            pooling.standardize(part.unflatten(1, shape))
 
     def fit(self) -> None:
-        """Train, from the last whole checkpoint if there is one, and end on the best weights."""
+        """Train, from the last whole checkpoint if there is one; go back to the best weights; and `finish`."""
         folder = Path(self.args.output_dir)
-        with self.args.main_process_first(local=False):
-            if self.is_world_process_zero():
-                checkpoints.discard_partial(folder)
-            checkpoint, state = checkpoints.latest(folder) or (None, None)
-        self.accelerator.wait_for_everyone()
+        checkpoint, state = self.machine.on_first(partial(checkpoints.to_resume, folder)) or (None, None)
         if state and self._stopping.finished(state):
             self.state = state
         else:
@@ -175,58 +153,97 @@ class StageTrainer(Trainer):
             self.train(resume_from_checkpoint=checkpoint and str(checkpoint))
         self.accelerator.wait_for_everyone()
         best = folder / f"checkpoint-{self.state.best_global_step or self.state.global_step}"
-        self.model.load_state_dict(load_file(best / checkpoints.WEIGHTS), strict=False)
-        self.optimizer = self.lr_scheduler = None
+        self.model.load_state_dict(load_file(best / checkpoints.WEIGHTS))
+        self.optimizer = self.lr_scheduler = self.callback_handler.optimizer = self.callback_handler.lr_scheduler = None
         self.accelerator.free_memory()
         self.finish()
 
     def infer(self, examples: Sequence[Example]) -> tuple[float, np.ndarray]:
-        """The loss over `examples`, and each one's outputs. The processes share them out, with none repeated."""
-        self.model.eval()
-        targets = self.targets(examples, None)
-        mine = self._share(examples)
-        results = []
-        with torch.no_grad():
-            for indices, frames, target in self._passes(examples, targets, mine):
-                loss, outputs = self.model(frames, target)
-                results.append((indices, loss.item(), outputs.float().cpu().numpy()))
-        results = gather_object(results)
-        order = np.argsort([index for indices, _, _ in results for index in indices])
-        loss = self._finite(sum(loss for _, loss, _ in results), "validation")
-        return loss, np.concatenate([outputs for _, _, outputs in results])[order]
+        """The loss over `examples`, and each one's outputs."""
+        return self._infer(self.get_test_dataloader(examples))
 
-    # The Trainer's own methods, from here on.
+    # The Trainer's own public methods, from here on.
+
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        if self._settled:
+            self.features, self._settled = self._features(self._depths), False
+        try:
+            return super().train(*args, **kwargs)
+        except (OSError, RuntimeError, SafetensorError) as error:
+            if not self.control.should_save or self.control.should_evaluate:
+                raise
+            free = shutil.disk_usage(self.job.folder).free / 1e6
+            raise ValTimingError(
+                f"{self.args.output_dir}: cannot write a checkpoint, with {free:.0f} MB free on the disk ({error}). "
+                "Earlier ones are whole: make room, and run the same command to resume"
+            ) from error
 
     def get_train_dataloader(self) -> DataLoader:
-        # Not prepared by accelerate: every process draws the same step, and takes its own share of the clips.
-        return DataLoader(self.train_dataset, sampler=self.train_dataset, collate_fn=itemgetter(0))
+        """An item is a whole step. Every process draws the same steps, and takes its own share of their clips."""
+        examples, args, size = self.examples_of(self.train_dataset), self.args, batch_size(self.job.settings)
+        order = partial(self._order, examples)
+        steps = Steps(len(examples), size, args.seed, lambda: self.state.global_step, order, args.dataloader_drop_last)
+        if not len(steps):
+            raise ValTimingError(f"{self.job.name}: {len(examples)} training clips do not fill one step of {size}")
+        first_epoch = range(args.max_steps) if 0 < args.max_steps < len(steps) else ()  # if it is cut short
+        self.model.eval()
+        self.get_ready([examples[index] for step in first_epoch for index in steps.indices(step)] or examples)
+        return self.features.loader(steps)
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader:
+        named = self.eval_dataset[eval_dataset] if isinstance(eval_dataset, str) else eval_dataset
+        return self.get_test_dataloader(self.eval_dataset if named is None else named)
+
+    def get_test_dataloader(self, test_dataset: Any) -> DataLoader:
+        examples, settings = self.examples_of(test_dataset), self.job.settings
+        if not examples:
+            raise ValTimingError(f"{self.job.name}: the dataset is empty")
+        self.model.eval()
+        self.get_ready(examples)
+        clips = list(map(Clip, range(len(examples)), examples, self.targets(examples, None)))
+        size = self.machine.pass_size(settings.batch_seconds, settings.trainer.get("per_device_eval_batch_size"))
+        loader: Any = self.features.sweep(clips, size)
+        loader.examples = examples  # all processes', for `evaluation_loop` to score
+        return loader
+
+    def num_examples(self, dataloader: DataLoader) -> int:
+        return len(self.train_dataset)
+
+    def get_total_train_batch_size(self, args: Any) -> int:
+        return batch_size(self.job.settings)
+
+    def compute_loss(self, model: Any, inputs: Batch, return_outputs: bool = False, **_: Any) -> Any:
+        loss, outputs = model(self.features.of(inputs), self.machine.send(inputs.target))
+        return (loss, outputs) if return_outputs else loss
 
     def training_step(self, model: Any, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
-        model.train()
-        # All randomness follows from the step's number, so a resumed run needs no saved generator.
-        rng = np.random.default_rng([self.args.seed, inputs["step"], 1])
-        torch.manual_seed(int(rng.integers(2**62)) + self.args.process_index)
-        examples = [self.examples["train"][index] for index in inputs["indices"]]
-        targets = self.targets(examples, rng)
-        mine = self._share(examples)
-        scale = self.args.world_size if mine else 0  # gradients are averaged; a process with no clip must still join
-        passes = list(self._passes(examples, targets, mine or [0], rng.spawn(len(examples))))
+        if not self.model.training:
+            model.train()
+        torch.manual_seed(inputs["seed"])
         total = torch.zeros((), device=self.args.device)
-        for number, (_, frames, target) in enumerate(passes, 1):
-            with nullcontext() if number == len(passes) else self.accelerator.no_sync(model):
-                loss = model(frames, target)[0] * scale
+        for number, batch in enumerate(inputs["batches"], 1):
+            with nullcontext() if number == len(inputs["batches"]) else self.accelerator.no_sync(model):
+                loss = self.compute_loss(model, batch) * inputs["scale"]
                 self.accelerator.backward(loss)
             total += loss.detach()
-        self._finite(total.item(), "training")
+        self._finite(total.item(), "training")  # the one time in a step that the Trainer waits for the device
+        if self.args.torch_empty_cache_steps and self.state.global_step % self.args.torch_empty_cache_steps == 0:
+            clear_device_cache()
         return total
 
-    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
-        loss, outputs = self.infer(self.examples["validation"])
-        scores = {"loss": loss, **self.scores(self.examples["validation"], outputs)}
-        metrics = {f"eval_{name}": 0.0 if value is None else value for name, value in scores.items()}
-        self.log(dict(metrics))
-        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
-        return metrics
+    @torch.no_grad()
+    def prediction_step(self, model: Any, inputs: Batch, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor, None]:
+        loss, outputs = self.compute_loss(model, inputs, return_outputs=True)
+        return loss, outputs, None
+
+    def evaluation_loop(self, dataloader: Any, *args: Any, metric_key_prefix: str = "eval", **kwargs: Any) -> Any:
+        """As in any Trainer, a dataset that lacks labels gets predictions and no scores."""
+        examples = dataloader.examples
+        loss, outputs = self._infer(dataloader)
+        labels = column((example.row for example in examples), self.label_column) if self.label_column else []
+        scores = {} if None in labels else {"loss": loss, **self.scores(examples, outputs)}
+        metrics = {f"{metric_key_prefix}_{name}": 0.0 if value is None else value for name, value in scores.items()}
+        return EvalLoopOutput(outputs, np.array(labels) if labels and scores else None, metrics, len(examples))
 
     def create_optimizer(self, model: Any = None) -> Any:
         """New weights may have a learning rate of their own. Biases, norms and alpha take no weight decay."""
@@ -239,56 +256,45 @@ class StageTrainer(Trainer):
                 groups.setdefault((rate, self.args.weight_decay * (parameter.ndim > 1)), []).append(parameter)
         kind, options = self.get_optimizer_cls_and_kwargs(self.args)
         entries = [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()]
-        self.optimizer = kind(entries, **options)
+        self.optimizer = self.optimizer or kind(entries, **options)
         return self.optimizer
 
-    def save_model(self, output_dir: str, _internal_call: bool = False) -> None:
+    def save_model(self, output_dir: str | Path | None = None, _internal_call: bool = False) -> None:
+        """Write the stage's result as it stands. The Trainer also calls this to write a checkpoint's weights."""
         if self.args.should_save:
-            Path(output_dir).mkdir(parents=True, exist_ok=True)
-            weights = {name: value.detach() for name, value in self.model.named_parameters() if value.requires_grad}
-            save_file(weights, Path(output_dir) / checkpoints.WEIGHTS)
+            folder = Path(output_dir or self.args.output_dir)
+            folder.mkdir(parents=True, exist_ok=True)
+            if _internal_call and output_dir:
+                save_file(self.model.trained_weights(), folder / checkpoints.WEIGHTS)
+            else:
+                self.save(folder)
 
-    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
-        try:
-            super()._save_checkpoint(*args, **kwargs)
-        except (OSError, RuntimeError, SafetensorError) as error:
-            free = shutil.disk_usage(self.job.folder).free / 1e6
-            raise ValTimingError(
-                f"{self.args.output_dir}: cannot write a checkpoint, with {free:.0f} MB free on the disk ({error}). "
-                "Earlier ones are whole: make room, and run the same command to resume"
-            ) from error
+    def _features(self, depths: Sequence[int | None]) -> Features:
+        return Features(self.model.encoders, depths, self.job.cache, self.model.shared_front_end, self.machine)
 
-    def _issue_warnings_after_load(self, load_result: Any) -> None:
-        """Frozen weights are missing from checkpoints by design."""
+    def _order(self, train: Sequence[Example], step: int, indices: list[int]) -> Order:
+        """All randomness follows from the step's number, so neither resuming nor working ahead changes it."""
+        rng, settings = np.random.default_rng([self.args.seed, step, 1]), self.job.settings
+        seed = int(rng.integers(2**62)) + self.machine.rank
+        examples = [train[index] for index in indices]
+        targets, share = self.targets(examples, rng), settings.augment.share if hasattr(settings, "augment") else 0
+        alterations = [self.alteration(own) if own.random() < share else None for own in rng.spawn(len(examples))]
+        clips = sorted(map(Clip, indices, examples, targets, alterations), key=lambda clip: -clip.example.samples)
+        mine = self.machine.share(clips)
+        scale = self.machine.processes if mine else 0  # gradients are averaged; a process with no clip must still join
+        size = self.machine.pass_size(settings.batch_seconds)
+        return Order(mine or clips[-1:], self.features.shelves, size, {"seed": seed, "scale": scale})
 
-    def _load_rng_state(self, checkpoint: Any) -> None:
-        """`training_step` seeds itself."""
+    def _infer(self, dataloader: DataLoader) -> tuple[float, np.ndarray]:
+        total = torch.zeros((), device=self.args.device)
 
-    def _share(self, examples: Sequence[Example]) -> list[int]:
-        longest_first = sorted(range(len(examples)), key=lambda index: -examples[index].samples)
-        return longest_first[self.args.process_index :: self.args.world_size]
+        def outputs_of(batch: Batch) -> Tensor:
+            loss, outputs, _ = self.prediction_step(self.model, batch)
+            total.add_(loss)
+            return outputs
 
-    def _passes(
-        self,
-        examples: Sequence[Example],
-        targets: Sequence[Target],
-        indices: list[int],
-        rngs: Sequence[np.random.Generator] = (),
-    ) -> Iterator[tuple[list[int], list[Frames], Target]]:
-        """The chosen clips in batches of like length; with `rngs`, augmented."""
-        settings = getattr(self.job.settings, "augment", None)
-        altered = {
-            index: self.altered(examples[index], rngs[index])
-            for index in indices
-            if rngs and settings and rngs[index].random() < settings.share
-        }
-        lengths = [len(altered[index]) if index in altered else examples[index].samples for index in indices]
-        fill = 0.8 if self.args.device.type == "cpu" else 0.4  # a CPU pays for padding, a GPU for many small passes
-        for group in by_length(lengths, self.job.settings.batch_seconds * SAMPLE_RATE, fill):
-            chosen = [indices[position] for position in group]
-            clips = [self.features.of(examples[index], altered.get(index)) for index in chosen]
-            target = {name: _stack([targets[index][name] for index in chosen]) for name in targets[0]}
-            yield chosen, [collate(branch) for branch in zip(*clips, strict=True)], self._prepare_input(target)
+        outputs = self.features.collect(outputs_of, dataloader, "scoring").numpy()
+        return self._finite(sum(self.machine.gather([total.item()])), "validation"), outputs
 
     def _finite(self, loss: float, kind: str) -> float:
         if not np.isfinite(loss):
@@ -297,9 +303,3 @@ class StageTrainer(Trainer):
                 "Earlier checkpoints are whole; try a lower learning rate in a new output folder"
             )
         return loss
-
-
-def _stack(values: list[Any]) -> Tensor:
-    if np.ndim(values[0]):
-        return pad_sequence([torch.as_tensor(value) for value in values], batch_first=True)
-    return torch.tensor(values)

@@ -1,17 +1,18 @@
 """Training one stage of a run, and writing its result, scores and predictions."""
 
 import logging
-import shutil
 import time
+from pathlib import Path
 from typing import Any
 
-import torch
 from transformers import set_seed
 
 from valtiming.files import write_json
 from valtiming.train.data.cache import Cache
+from valtiming.train.engine import checkpoints
 from valtiming.train.engine.arguments import training_arguments
 from valtiming.train.engine.callbacks import summary
+from valtiming.train.engine.machine import Machine
 from valtiming.train.engine.trainer import Job, StageTrainer
 from valtiming.train.evaluation.predictions_file import write_answers
 from valtiming.train.recipes.settings import Recipe
@@ -23,21 +24,27 @@ logger = logging.getLogger(__name__)
 Metrics = dict[str, Any]
 
 
-def train_stage(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> None:
-    name, path, started = step.name, folder.path / step.name, time.monotonic()
+def begin_stage(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> StageTrainer:
+    name, path = step.name, folder.path / step.name
     args = training_arguments(recipe.stage(name), path / "checkpoints", recipe.seed, TRAINERS[name].metrics)
-    earlier = folder.metrics(name) or {}
-    with args.main_process_first(local=False):
-        if args.should_save:
-            folder.begin(name, step.identity)
-    rows = step.rows
-    logger.info("%s: %s", name, ", ".join(f"{len(part)} {split}" for split, part in rows.items()))
+    machine = Machine.of(args)
+    machine.on_first(lambda: folder.begin(name, step.identity))
+    counts = ", ".join(f"{len(part)} {split}" for split, part in step.rows.items())
+    logger.info("%s: %s; on %s", name, counts, machine)
     inputs = {need: folder.result(need) for need in recipe.needs(name)}
     sources = {key: inputs.get(origin.stage or "") or origin.backbone for key, origin in recipe.origins(name).items()}
     set_seed(recipe.seed)
-    trainer = TRAINERS[name](Job(name, recipe.stage(name), rows, path, args, cache, sources, inputs, step.emotion_rows))
+    job = Job(name, recipe.stage(name), step.rows, path, args, cache, sources, inputs, step.emotion_rows)
+    return TRAINERS[name](job)
+
+
+def train_stage(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> None:
+    name, path, started = step.name, folder.path / step.name, time.monotonic()
+    earlier = folder.metrics(name) or {}
+    trainer = begin_stage(recipe, folder, step, cache)
+    args = trainer.args
     trainer.fit()
-    scored = ["validation", "test"] if recipe.score_test and "test" in rows else ["validation"]
+    scored = ["validation", "test"] if recipe.score_test and "test" in step.rows else ["validation"]
     scores = {split: _score(trainer, split) for split in scored}
     if args.should_save:
         write_json(path / "log.json", trainer.state.log_history)
@@ -49,14 +56,14 @@ def train_stage(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> 
             "best_step": trainer.state.best_global_step,
             "seconds": round(earlier.get("seconds", 0) + time.monotonic() - started),
             "seed": recipe.seed,
-            "device": torch.cuda.get_device_name(args.device) if args.device.type == "cuda" else args.device.type,
+            "device": trainer.machine.device_name,
             "processes": args.world_size,
             "bf16": args.bf16,
             "versions": versions(),
         }
-        store_result(recipe, folder, step, metrics, trainer.save, args.device)
+        store_result(recipe, folder, step, metrics, trainer.save_model, args.device)
         if recipe.score_test:  # otherwise the checkpoints are kept, to score the test split from later
-            shutil.rmtree(args.output_dir, ignore_errors=True)
+            checkpoints.discard(Path(args.output_dir))
     trainer.accelerator.wait_for_everyone()
 
 

@@ -9,22 +9,15 @@ import numpy as np
 import torch
 from scipy.special import expit
 from torch.nn import functional as F
-from transformers import (
-    AutoModelForSequenceClassification,
-    AutoTokenizer,
-    PrinterCallback,
-    ProgressCallback,
-    Trainer,
-    set_seed,
-)
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, set_seed
 
 from valtiming.data_builders.schema import Row, column
 from valtiming.errors import ValTimingError
 from valtiming.quiet import quiet_transformers
 from valtiming.train.data.balance import class_weights, downsample
 from valtiming.train.engine.arguments import batch_size, training_arguments
-from valtiming.train.engine.callbacks import Progress, Stopping
-from valtiming.train.engine.deciding import DecidingTrainer
+from valtiming.train.engine.callbacks import Stopping, report_progress
+from valtiming.train.engine.deciding import DecidingTrainer, margins_of
 from valtiming.train.evaluation.calibration import fit_calibration, pick_threshold
 from valtiming.train.evaluation.metrics import Floats, timing_scores
 from valtiming.train.evaluation.predictions import Predictions
@@ -48,12 +41,15 @@ def fine_tune_text(name: str, splits: Mapping[str, Sequence[Row]], settings: Tim
 
     def loss(outputs: Any, labels: torch.Tensor, **_: Any) -> torch.Tensor:
         by_class = torch.tensor(weights, device=labels.device)
-        return F.cross_entropy(outputs.logits.float(), labels, by_class, reduction="none").mean()
+        smoothing = args.label_smoothing_factor * model.training
+        losses = F.cross_entropy(outputs.logits.float(), labels, reduction="none", label_smoothing=smoothing)
+        return (by_class[labels] * losses).mean()
 
     with tempfile.TemporaryDirectory() as scratch, quiet_transformers():
         args = training_arguments(settings, Path(scratch), seed, DecidingTrainer.metrics)
         args.per_device_train_batch_size = batch_size(settings)
         args.load_best_model_at_end = args.save_only_model = True  # this training is short, and is never resumed
+        args.report_to = []  # it has no folder that would outlast it
         trainer = Trainer(
             model,
             args,
@@ -62,10 +58,9 @@ def fine_tune_text(name: str, splits: Mapping[str, Sequence[Row]], settings: Tim
             processing_class=tokenizer,
             compute_loss_func=loss,
             compute_metrics=_validation_scores,
-            callbacks=[Progress(name), Stopping(settings.patience)],
+            callbacks=[Stopping(settings.patience)],
         )
-        trainer.remove_callback(PrinterCallback)
-        trainer.remove_callback(ProgressCallback)
+        report_progress(trainer, name, Path(scratch))
         trainer.train()
         known, unknown = (_margins(trainer.predict(encoded(splits[split]))) for split in ("validation", "test"))
 
@@ -94,7 +89,7 @@ def _load(name: str) -> tuple[Any, Any]:
 
 
 def _margins(output: Any) -> Floats:
-    margins = (output.predictions[:, 1] - output.predictions[:, 0]).astype(np.float64)
+    margins = margins_of(output.predictions)
     if not np.isfinite(margins).all():
         raise ValTimingError("training diverged; lower the learning rate")
     return margins
