@@ -1,12 +1,13 @@
-"""How many labels `valtiming annotate --model` saves, simulated on acted emotion. It is no validation-timing figure.
+"""Whether an order chosen by a model saves labels, on acted emotion. It is no validation-timing figure.
 
-Each seed draws a pool, and labels it in the page's order or at random. A logistic regression on the model's frozen
+Each seed draws a pool, and labels it in that order or at random. A logistic regression on the model's frozen
 encoder, which is a cheap form of training a new head, then learns from those labels alone. DATA are folders whose
 metadata has `emotion` and `split`. The starter was trained on the train split, so a pool of validation speakers is
 simulated too.
 """
 
 import argparse
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -16,11 +17,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from tqdm import tqdm
 
-import valtiming
-from valtiming.annotate.order import POOL, most_informative
+from valtiming.audio import load_audio
 from valtiming.audio.channels import mono
-from valtiming.audio.decoding import load_audio
-from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.data_builders.corpus import raise_problems, read_corpus
 from valtiming.data_builders.schema import EMOTIONS
 from valtiming.inference import store
@@ -30,18 +28,46 @@ TASKS = {"distress": ("anger", "disgust", "fear", "sadness"), "any emotion": tup
 SEEDS, DRAWS = 5, 10  # random orders for each seed
 SHARE = 0.85  # of the split, in each seed's pool
 SIZES, TARGET = (100, 150, 200, 250, 300, 350, 400), 400
+POOL = 2000  # at most; each step costs its square
+COMPONENTS, WHITENING, SHARPNESS, NOISE = 128, 0.25, 2.0, 1.0  # chosen on the stand-in data, without its test split
+
+
+def most_informative(embeddings: np.ndarray) -> Iterator[int]:
+    """Every index: always the one whose label would tell the most about all the others.
+
+    This is transductive experimental design: each step takes the row that most lowers a Gaussian process's variance
+    over the pool. It prefers typical utterances that are unlike those already heard, and needs no labels. Taking those
+    that the model is least sure of does worse than a random order, since they are the ambiguous ones.
+    """
+    covariance = _similarities(embeddings)
+    left = np.ones(len(embeddings), bool)
+    while left.any():
+        gains = np.einsum("ij,ij->i", covariance, covariance) / (NOISE + covariance.diagonal())
+        index = int(np.where(left, gains, -1).argmax())
+        left[index] = False
+        yield index
+        covariance -= np.outer(covariance[index] / (NOISE + covariance[index, index]), covariance[index])
+
+
+def _similarities(embeddings: np.ndarray) -> np.ndarray:
+    """Partly whitened, or the few directions that the model's own answer lies along would hide all else."""
+    deviation = embeddings.std(axis=0)
+    standard = (embeddings - embeddings.mean(axis=0)) / (deviation + 0.1 * deviation.mean() + 1e-9)
+    left, strengths, _ = np.linalg.svd(standard, full_matrices=False)
+    points = (left * strengths ** (1 - 2 * WHITENING))[:, :COMPONENTS].astype(np.float32)
+    points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-9
+    return np.exp(SHARPNESS * (points @ points.T - 1))
 
 
 @torch.no_grad()
 def hear(folders: list[Path], name: str | None) -> dict[str, np.ndarray]:
     corpus = read_corpus("folder", folders, require=["emotion"])
     raise_problems(corpus.problems)
-    detector, model = valtiming.load(name), load_torch_model(store.find_model(name))
+    model = load_torch_model(store.find_model(name))
     embeddings, features = [], []
     for row in tqdm(corpus.rows, disable=None):
-        clip = mono(load_audio(row.audio))
-        embeddings.append(detector.analyze(clip, SAMPLE_RATE).embedding)
-        sums = model.encode([torch.from_numpy(model.hearing.crop(clip))])
+        sums = model.encode([torch.from_numpy(model.hearing.crop(mono(load_audio(row.audio))))])
+        embeddings.append(model.read(sums).embedding[0].numpy())
         features.append(torch.cat(model.pool(sums), dim=1)[0].numpy())
     return {
         "embeddings": np.stack(embeddings),

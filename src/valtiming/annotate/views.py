@@ -26,18 +26,16 @@ class Views:
     context: float = 4.0
     show_drafts: bool = False
     commands: Callable[[], list[str]] = list  # for the last screen
-    choose: Callable[[Sequence[str | None], int], int | None] = following  # the next unanswered row
-    kept: Callable[[int], bytes | None] = lambda index: None  # a row's audio, if it was cut beforehand
 
     def audio(self, index: int) -> bytes:
         utterance = self.sheet.utterances[index]
         try:
-            return self.kept(index) or wav_bytes(excerpt(utterance, self.context))
+            return wav_bytes(excerpt(utterance, self.context))
         except (ValTimingError, OSError) as error:
             raise Refusal("audio", f"{utterance.source}: {error}") from error
 
     def unanswered(self, after: int = -1) -> dict[str, Any]:
-        return self.row(self.choose(self.sheet.answers, after))
+        return self.row(following(self.sheet.answers, after))
 
     def skipped(self, after: int) -> dict[str, Any]:
         index = following(self.sheet.answers, after, SKIP)

@@ -3,19 +3,13 @@
 import argparse
 import getpass
 import logging
-import shlex
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import TYPE_CHECKING
 
 from valtiming.cli.demo import port
 from valtiming.cli.outputs import check_output
 from valtiming.errors import ValTimingError
-
-if TYPE_CHECKING:
-    from valtiming.annotate.sheet import Sheet
 
 INTERMIXED = True
 
@@ -28,13 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output", metavar="CSV", type=Path, help="default: labels.csv, or labels-NAME.csv for a second person"
     )
     parser.add_argument("--annotator", metavar="NAME", help="recorded with each answer (default: your login name)")
-    parser.add_argument(
-        "--model",
-        metavar="M",
-        nargs="?",
-        const="",
-        help="hear the most informative training rows first, by this model (with no name, by the starter)",
-    )
     parser.add_argument("--context", metavar="S", type=float, default=4.0, help="seconds played before each one (4)")
     parser.add_argument("--show-drafts", action="store_true", help="show the reply and the draft label unasked")
     parser.add_argument("--port", metavar="N", type=port, default=0, help="default: any free one")
@@ -52,16 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from valtiming.annotate.naming import annotators, default_output, next_commands
-    from valtiming.annotate.order import InformativeOrder
     from valtiming.annotate.server import LabellingServer
     from valtiming.annotate.sheet import Sheet, locked
     from valtiming.annotate.sources import prepare
-    from valtiming.annotate.survey import Survey
     from valtiming.annotate.views import Views
     from valtiming.data_builders.answers.makers import maker
     from valtiming.data_builders.speakers import read_speakers
     from valtiming.formats.values import fold
-    from valtiming.inference.detector import load
 
     annotator = (args.annotator or getpass.getuser()).strip()
     if maker(annotator) != "people":
@@ -72,17 +56,12 @@ def run(args: argparse.Namespace) -> None:
     check_output(output, overwrite=True)  # a sheet is continued, and `prepare` refuses any other table
     speakers = read_speakers(args.speakers, args.encoding) if args.speakers else {}
     commands = partial(next_commands, args.inputs, output, args.encoding)
-    detector = None if args.model is None else load(args.model or None)
-    with locked(output), TemporaryFile() as scratch:
+    with locked(output):
         prepare(
             args.inputs, output, encoding=args.encoding, channel=args.channel, silence=args.silence, speakers=speakers
         )
         sheet = Sheet(output, annotator, args.encoding)
         views = Views(sheet, args.context, args.show_drafts, commands)
-        if detector:
-            _need_splits(sheet)
-            survey = Survey(detector, sheet.utterances, args.context, scratch)
-            views.choose, views.kept = InformativeOrder(sheet.utterances, sheet.answers, survey.embed), survey.kept
         if annotators(output, args.encoding) - {fold(annotator)}:
             logger.warning("%s also holds other people's answers. You can see them, but not change them.", output)
         elif sheet.history and not args.annotator:
@@ -96,10 +75,3 @@ def run(args: argparse.Namespace) -> None:
     logger.info("%s: %d of %d utterances answered. Next:", output, sum(sheet.counts.values()), len(sheet.rows))
     for command in commands():
         logger.info("  %s", command)
-
-
-def _need_splits(sheet: "Sheet") -> None:
-    """Rows that a model chose would be no fair test, so the held-out ones must be known before it chooses."""
-    if not any(row.split == "train" for row in sheet.utterances):
-        command = shlex.join(["valtiming", "data", "split", str(sheet.path), "--output", str(sheet.path)])
-        raise ValTimingError(f"{sheet.path}: --model orders the train split, and no row is in it. First run: {command}")
