@@ -35,7 +35,7 @@ OTHER_RULES = {
     "last utterance": lambda p, seconds: p[-1],
     "highest": lambda p, seconds: p.max(),
     "mean by length": lambda p, seconds: np.average(p, weights=seconds),
-    "a quarter of the speech": reached_by(1 / 4),
+    "a third of the speech": reached_by(1 / 3),
     "half of the speech": reached_by(1 / 2),
 }
 

@@ -31,6 +31,8 @@ def say(stream, *parts):
         ([word(), upset(), word()], True),
         ([calm(0), upset(0)], True),
         ([calm(), word()], False),
+        ([*[calm(1)] * 5, *[upset(1)] * 3], False),
+        ([*[calm(1)] * 4, *[upset(1)] * 4], True),
         ([*map(calm, range(4)), upset(0), *map(calm, range(4))], False),
     ],
 )
@@ -109,7 +111,7 @@ def test_a_turn_that_never_ends_takes_bounded_memory():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < 1e6
-    assert turns.end().probability == pytest.approx(2 / 3, abs=0.02)
+    assert turns.end().probability == pytest.approx(0.5, abs=0.02)
 
 
 @pytest.mark.parametrize("wait", [0.03, 0.15, 0.3, 0.6])

@@ -6,14 +6,18 @@ from itertools import accumulate
 
 from valtiming.inference.decision import Decision, Policy
 
-SHARE = 1 / 3  # of a turn's speech must reach the threshold; benchmarks/quality/turn_rule.py compares other rules
+
+def _enough(seconds: float) -> float:
+    """How much of a turn's speech must reach its probability. benchmarks/quality/turn_rule.py compares other rules."""
+    return max(seconds / 3, seconds / 2 - 1)
 
 
 class Turns:
     """One speaker's turns, one after another.
 
-    A turn's probability is the highest that a third of its speech reaches. A short word is too little to cancel a
-    sentence, and more pauses give a calm turn no more chances. The emotions are those of the utterance that sets it.
+    A turn's probability is the highest that enough of its speech reaches: a third, so that a short word cannot cancel
+    a sentence, rising toward half in a long turn, so that its pauses give a calm one no more chances. The emotions are
+    those of the utterance that sets it.
     """
 
     def __init__(self, threshold: float, min_gap: float) -> None:
@@ -34,7 +38,7 @@ class Turns:
             return None
         ranked = [self._levels[level] for level in sorted(self._levels, reverse=True)]
         totals = list(accumulate(seconds for seconds, _ in ranked))
-        deciding = next(one for (_, one), total in zip(ranked, totals, strict=True) if total >= SHARE * totals[-1])
+        deciding = next(one for (_, one), total in zip(ranked, totals, strict=True) if total >= _enough(totals[-1]))
         # The audio's clock stands still while a speaker is muted.
         waited = 0.0 if self._validated_at is None else time.monotonic() - self._validated_at
         return self._policy.answer(replace(deciding, start=self._span[0], end=self._span[1]), waited)
