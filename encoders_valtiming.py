@@ -239,18 +239,16 @@ class BlockEncoder(Encoder):
 
     def log_mel(self, block: Tensor) -> Tensor:
         """(samples,) -> (time, mel bins), relative to the block's loudest bin, so that gain makes no difference."""
+        if self._fourier.device != block.device:
+            self._fourier, self._mel = self._fourier.to(block.device), self._mel.to(block.device)
         with torch.autocast(block.device.type, enabled=False):
             block = block.float()
             padded = F.pad(block - block.mean(), (WINDOW_SAMPLES // 2, WINDOW_SAMPLES // 2 - 1))
-            real, imaginary = F.conv1d(padded[None, None], self._fourier.to(block.device), stride=MEL_HOP).chunk(2, 1)
-            power = F.conv1d(real.square() + imaginary.square(), self._mel.to(block.device))
+            real, imaginary = F.conv1d(padded[None, None], self._fourier, stride=MEL_HOP).chunk(2, 1)
+            power = F.conv1d(real.square() + imaginary.square(), self._mel)
             level = power[0].T.clamp(min=1e-12).log10()
             level = (level - level.max().clamp(min=-6.0)).clamp(min=-self.dynamic_range)
         return (level / 4 + 1).to(self.model.dtype)  # the range that Whisper was trained on
-
-    def encode_block(self, block: Tensor) -> Tensor:
-        """(samples,) -> the pooled layers' `frame_sums`, (1, layers, 3, width). The path that is exported."""
-        return torch.stack(super().advance(Frames.alone(self.log_mel(block))).sums, dim=1)
 
     def advance(self, frames: Frames, depth: int | None = None, masking: Masking | None = None) -> Frames:
         """Lay the blocks of all clips out as one batch, leaving out those that are only padding."""
@@ -260,7 +258,7 @@ class BlockEncoder(Encoder):
         time = -(-frames.mask.shape[1] // stride)
         size = min(self.block_frames, time)
         mask = _in_blocks(frames.mask, size * stride)
-        used = mask[..., 0]
+        layout, used = mask.shape[:2], mask[..., 0].nonzero(as_tuple=True)
         if masking is not None:
             masking = masking._replace(where=_in_blocks(masking.where, size)[used])
         blocks = Frames(
@@ -269,7 +267,7 @@ class BlockEncoder(Encoder):
         blocks = super().advance(blocks, depth, masking)
 
         def by_clip(tensor: Tensor) -> Tensor:
-            return tensor.new_zeros(*used.shape, *tensor.shape[1:]).index_put((used,), tensor)
+            return tensor.new_zeros(*layout, *tensor.shape[1:]).index_put(used, tensor)
 
         def joined(tensor: Tensor) -> Tensor:
             return by_clip(tensor).flatten(1, 2)[:, :time]

@@ -26,6 +26,7 @@ emotion:
 
 paralinguistic:
   data: {corpus: jvnv}
+  # Ours: 13 MFCCs from 40 mel bands, with two orders of deltas; mini-batch k-means, the best of three starts.
   units: 100
   kmeans_frames: 200000
   mask_start_probability: 0.065
@@ -38,8 +39,8 @@ paralinguistic:
     metric_for_best_model: loss
 
 timing:
-  data: {corpus: tesc, split_by: utterance}
-  branches:
+  data: {corpus: tesc, split_by: utterance}  # ours: the paper does not say how it split
+  branches:  # ours: with the strategy `frozen`, a branch's encoder takes no dropout
     emotion: {strategy: finetune}
     paralinguistic: {strategy: finetune}
   fusion: concat

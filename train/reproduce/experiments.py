@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from valtiming.data_builders.drafting.endpoint import Endpoint
 from valtiming.errors import ValTimingError
 from valtiming.train.data.corpora import Splits
 from valtiming.train.evaluation.predictions import Predictions, pooled
 from valtiming.train.evaluation.predictions_file import read_predictions
 from valtiming.train.recipes.settings import BranchSettings, Recipe
-from valtiming.train.reproduce.baselines.llm import Endpoint, ask_llm
+from valtiming.train.reproduce.baselines.llm import ask_llm
 from valtiming.train.reproduce.baselines.text import fine_tune_text
 from valtiming.train.reproduce.rows import DEFAULT_MODELS, Experiment, Fused, Llm, PlainSpeech, Text
 from valtiming.train.runs.borrowing import run_borrowing

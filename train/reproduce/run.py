@@ -24,6 +24,8 @@ from valtiming.train.reproduce.rows import EXPERIMENTS, Fused, Llm, Text
 from valtiming.train.runs.folder import check_free, locked
 from valtiming.train.runs.identity import as_begun, first_identity_of, identity_of
 
+_RENDERED = {"tables.md": as_markdown, "tables.tex": as_latex}
+
 logger = logging.getLogger(__name__)
 
 
@@ -43,11 +45,14 @@ def reproduce(
         outcomes = {name: _earlier(bench, name, stamps.get(name, [])) for name in EXPERIMENTS}
         waiting = [name for name in rows if not outcomes[name].predictions]
         outcomes |= dict.fromkeys(waiting, Outcome(reason="not reached yet; the same command resumes"))
-        results = _write_tables(bench, outcomes)
+        kept = [] if recipe.overwrite else _edited_tables(output)
+        results = _write_tables(bench, outcomes, kept)
         for number, name in enumerate(waiting, 1):
             logger.info("Row %d of %d: %s", number, len(waiting), name)
             outcomes[name] = _attempt(bench, name, stamps[name][0])
-            results = _write_tables(bench, outcomes)
+            results = _write_tables(bench, outcomes, kept)
+        for name in kept:
+            logger.warning("%s has been edited, so it is left as it is. --overwrite writes it anew.", output / name)
         if scratch:
             shutil.rmtree(output / "cache", ignore_errors=True)
     return results
@@ -121,9 +126,19 @@ def _attempt(bench: Bench, name: str, stamp: str) -> Outcome:
     return Outcome(predictions, details)
 
 
-def _write_tables(bench: Bench, outcomes: dict[str, Outcome]) -> Results:
+def _edited_tables(output: Path) -> list[str]:
+    """Those that no longer say what tables.json does."""
+    present = [name for name in _RENDERED if (output / name).exists()]
+    try:
+        results = json.loads((output / "tables.json").read_bytes())
+        return [name for name in present if (output / name).read_bytes() != _RENDERED[name](results).encode()]
+    except (OSError, ValueError, KeyError):
+        return present
+
+
+def _write_tables(bench: Bench, outcomes: dict[str, Outcome], kept: Sequence[str]) -> Results:
     results = gather(outcomes, bench.recipe, bench.folds)
     write_json(bench.output / "tables.json", results)
-    write_text(bench.output / "tables.md", as_markdown(results))
-    write_text(bench.output / "tables.tex", as_latex(results))
+    for name in _RENDERED.keys() - kept:
+        write_text(bench.output / name, _RENDERED[name](results))
     return results

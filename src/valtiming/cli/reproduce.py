@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--table", type=int, choices=TABLES, action="append", default=[], help="run only its rows; may be repeated"
     )
+    parser.add_argument("--overwrite", action="store_true", help="replace tables and models that have been edited")
     baselines = parser.add_argument_group("Table 2's baselines")
     for family in _ENCODERS:
         default = DEFAULT_MODELS[family] or "the recipe's backbone"
@@ -36,8 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from valtiming.data_builders.drafting.endpoint import Endpoint
     from valtiming.train.recipes.loading import load_recipe
-    from valtiming.train.reproduce.baselines.llm import Endpoint
 
     rows = select(args.rows.split(",") if args.rows is not None else (), args.table)
     endpoints = {}
@@ -48,6 +49,7 @@ def run(args: argparse.Namespace) -> int:
         elif model or key_variable:
             raise ValTimingError(f"--{family}-url is missing: there is no default endpoint")
     recipe = load_recipe(args.recipe, args.overrides)  # before torch, so that a typo is refused at once
+    recipe.overwrite |= args.overwrite
 
     from valtiming.train.reproduce.experiments import Baselines
     from valtiming.train.reproduce.render import as_markdown

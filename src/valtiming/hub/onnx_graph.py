@@ -14,7 +14,7 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
 
 from valtiming.audio.samples import SAMPLE_RATE
-from valtiming.encoders_valtiming import BlockEncoder, Frames
+from valtiming.encoders_valtiming import BlockEncoder, Encoder, Frames
 from valtiming.modeling_valtiming import ValTimingModel
 
 _STEPS = 64  # from zero to a row's largest weight, in ONNX Runtime's reduced int8 range
@@ -44,7 +44,9 @@ class _OneBlock(nn.Module):
 
     def sums(self, samples: Tensor) -> Tensor:
         encoders = cast(list[BlockEncoder], self.model.encoders)
-        return torch.cat([encoder.encode_block(samples) for encoder in encoders], dim=1)
+        frames = [Frames.alone(encoder.log_mel(samples)) for encoder in encoders]
+        ends = self.model.advance(frames, Encoder.advance)  # one block needs no laying out
+        return torch.stack([sums for end in ends for sums in end.sums], dim=1)
 
     def forward(self, samples: Tensor, earlier: Tensor) -> dict[str, Tensor]:
         sums = self.sums(samples)

@@ -83,7 +83,11 @@ def test_speech_rows_share_their_stages_and_resume(reproduce, trained, backbone_
     assert first["lora-emotion"]["scores"] is None
     assert [name for _, name in trained] == ["timing", "emotion", "paralinguistic", *["timing"] * 4]
     trained.clear()
-    rows = reproduce("proposed,lora-emotion")
+    (tmp_path / "tables.tex").write_text("mine")
+    rows = reproduce("proposed,lora-emotion", "trainer.logging_steps=3")
+    assert (tmp_path / "tables.tex").read_text() == "mine"
+    assert "not reached yet" not in (tmp_path / "tables.md").read_text()
+    assert not [path for path in tmp_path.rglob("*") if path.is_symlink()]  # which take special rights on Windows
     assert trained == [(tmp_path / "rows/lora-emotion/run", "timing")]
     assert rows["gated"] == first["gated"]
     assert rows["gated"]["against_proposed"]["macro_f1"]["difference"] == pytest.approx(
@@ -98,6 +102,8 @@ def test_speech_rows_share_their_stages_and_resume(reproduce, trained, backbone_
         start = load_file(tmp_path / "stages" / branch / "encoder/model.safetensors")[key]
         assert torch.equal(weights[f"branches.{branch}.encoder.model.{key}"], start) is kept
 
+    reproduce("proposed", "--overwrite")
+    assert "tabular" in (tmp_path / "tables.tex").read_text()
     assert reproduce("proposed", "seed=1", status=1) == rows
     assert "other settings or data" in capsys.readouterr().err
 
