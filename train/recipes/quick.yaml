@@ -1,4 +1,4 @@
-# From timing labels alone to a calibrated compact model with its ONNX file, in about a minute on two CPU cores.
+# From timing labels alone to a calibrated compact model with its ONNX file, on two CPU cores.
 #   valtiming train quick --output DIR data.dir=FOLDER
 emotion: {enabled: false}
 paralinguistic: {enabled: false}
@@ -7,6 +7,8 @@ timing: {enabled: false}
 distil:
   enabled: true
   soft_weight: 0  # there is no teacher
-  encoder: {frozen_layers: 2}  # each clip passes the encoder once, and only the head learns
+  encoder: {frozen_layers: 2}  # only the head learns
   projection_size: 128
-  trainer: {per_device_train_batch_size: 32, logging_steps: 1000}
+  # Altered clips keep the head from learning its speakers' voices. Each must pass the encoder, which takes most of the time.
+  augment: {share: 0.55, speed: 1, crop: 0.5, colour: 0.8, reverb: 0.25, noise: 0.4, telephone: 0.25, gain: 0}
+  trainer: {num_train_epochs: 4, per_device_train_batch_size: 32}

@@ -41,9 +41,12 @@ class Run:
     def data(self) -> Data:
         return Data(**stored_data(json.loads((self.folder / self.stage / SETTINGS_FILE).read_bytes())))
 
+    def table(self, split: str) -> Path:
+        return self.folder / self.stage / f"predictions-{split}.csv"
+
     def held_out(self, split: str) -> Sequence[Row]:
         """From the run's own table, which stays true if the corpus is later edited, moved or split anew."""
-        table = self.folder / self.stage / f"predictions-{split}.csv"
+        table = self.table(split)
         return read_predictions(table).rows if table.exists() else self._planned().get(split, [])
 
     def _planned(self) -> Splits:
@@ -105,7 +108,24 @@ def select_rows(data: Data, split: str, runs: Sequence[Run | None]) -> Selection
     return Selection(scored, others, notes)
 
 
-def fold_runs(folder: Path) -> list[Path]:
+def by_fold(models: Sequence[str | None]) -> list[list[str | None]]:
+    """The models to score together: as they are or, where one is a cross-validation's folder, fold by fold."""
+    folds = [list(map(str, _fold_runs(Path(model).expanduser()))) if model else [] for model in models]
+    if len(counts := {len(runs) for runs in folds if runs}) > 1:
+        raise ValTimingError(f"{' and '.join(map(str, models))} have different numbers of folds")
+    pairs = list(zip(models, folds, strict=True))
+    return [[runs[fold] if runs else model for model, runs in pairs] for fold in range(max(counts, default=1))]
+
+
+def prediction_tables(folder: Path, split: str) -> list[str]:
+    runs = [Run.of(run / "model") for run in _fold_runs(folder) or [folder]]
+    tables = [run.table(split) for run in runs if run]
+    if not (tables and all(table.exists() for table in tables)):
+        raise ValTimingError(f"{folder}: not a table, nor a training run that has scored its {split} split")
+    return list(map(str, tables))
+
+
+def _fold_runs(folder: Path) -> list[Path]:
     """The runs of a cross-validation, in order; empty for any other folder."""
     if seeds := sorted(path for path in folder.glob("seed-*") if any(path.glob("**/recipe.yaml"))):
         raise ValTimingError(f"{folder} holds a run for each seed; name one of them, such as {seeds[0]}")
@@ -122,7 +142,9 @@ def _voices_note(run: Run, scored: Sequence[Row], rows: Sequence[Row]) -> str:
     if run.data.split_by in ("group", "speaker"):
         return ""
     with suppress(ValTimingError):  # the corpus may have moved, and `rows` are then all that is known of it
-        rows = [*rows, *(row for part in _as_given(run.data).values() for row in part)]
+        corpus = _as_given(run.data)
+        # With `data.sample`, the run's tables list only some of the rows that the corpus holds out.
+        rows = corpus.get("train", []) if run.data.sample else [row for part in corpus.values() for row in part]
     heard = list(compress(rows, _in_split(run, rows, "train")))
     if shares_voices(heard, scored):
         return f"Training split the data by {run.data.split_by}, so the model has heard these voices."

@@ -3,6 +3,7 @@
 import argparse
 import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,9 @@ from valtiming.errors import ValTimingError
 from valtiming.files import write_text
 
 if TYPE_CHECKING:
+    from valtiming.inference.detector import Detector
     from valtiming.train.evaluation.predictions import Predictions
+    from valtiming.train.evaluation.scoring import Selection
     from valtiming.train.evaluation.summary import Summary
 
     Result = tuple[Summary, list[Predictions]]
@@ -23,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     what = parser.add_mutually_exclusive_group()
     what.add_argument("--model", metavar="M", help="a model folder, training run or Hub id (default: the starter)")
     what.add_argument(
-        "--predictions", nargs="+", metavar="CSV", help="label, probability and optionally speaker; folds are pooled"
+        "--predictions", nargs="+", metavar="CSV", help="tables of label and probability, or a run; folds are pooled"
     )
     parser.add_argument(
         "--compare", nargs="+", default=[], metavar="OTHER", help="a second model, or its tables, for a paired test"
@@ -69,7 +72,7 @@ def _from_tables(args: argparse.Namespace) -> "Result":
     from valtiming.train.evaluation.predictions_file import aligned, read_folds
     from valtiming.train.evaluation.summary import compare, summarise
 
-    tables = filter(None, (args.predictions, args.compare))
+    tables = [_tables(names, args.split) for names in (args.predictions, args.compare) if names]
     systems = [read_folds(paths, args.encoding or "utf-8", args.split) for paths in tables]
     if args.threshold is not None:
         systems = [replace(system, threshold=args.threshold) for system in systems]
@@ -79,14 +82,40 @@ def _from_tables(args: argparse.Namespace) -> "Result":
     return {**summarise(systems[0]), "comparison": compare(*systems)}, systems
 
 
+def _tables(names: list[str], split: str) -> list[str]:
+    """A run's folder stands for its tables, one for each fold."""
+    if not any(Path(name).is_dir() for name in names):
+        return names
+    from valtiming.train.runs.held_out import prediction_tables
+
+    return [
+        table for name in names for table in (prediction_tables(Path(name), split) if Path(name).is_dir() else [name])
+    ]
+
+
 def _from_models(args: argparse.Namespace) -> "Result":
-    from valtiming.inference import store
     from valtiming.inference.detector import load
     from valtiming.train.evaluation.scoring import evaluate_detectors
+    from valtiming.train.runs.held_out import by_fold
+
+    def detectors(models: "list[str | None]") -> "list[Detector]":
+        return [load(model, threads=args.threads, device=args.device or "cpu") for model in models]
+
+    folds = by_fold([args.model, *args.compare])
+    if len(folds) > 1 and args.split not in ("test", "validation"):
+        raise ValTimingError(f"the folds of a cross-validation share their {args.split} rows; name one fold's folder")
+    selected = [(partial(detectors, models), _select(models, args)) for models in folds]
+    rows = (*selected[0][1].rows, *selected[0][1].others)  # a folder's own tables are inputs too
+    check_outputs(_outputs(args), args.overwrite, {row.source.rpartition(":")[0] for row in rows})
+    summary, systems = evaluate_detectors(selected, args.threshold)
+    return {**summary, "split": args.split}, systems
+
+
+def _select(models: "list[str | None]", args: argparse.Namespace) -> "Selection":
+    from valtiming.inference import store
     from valtiming.train.recipes.settings import Data
     from valtiming.train.runs.held_out import Run, select_rows
 
-    models = [args.model, *args.compare]
     folders = [store.find_model(model) for model in models if model is not None]  # the starter heard nobody's data
     for folder in folders:
         store.read_config(folder)
@@ -95,12 +124,7 @@ def _from_models(args: argparse.Namespace) -> "Result":
     data = next((run.data for run in runs if run), Data()).model_copy(update={k: v for k, v in chosen.items() if v})
     if not data.dir:
         raise ValTimingError("nothing to score: give --data with a labelled folder or table, or --predictions")
-    selection = select_rows(data, args.split, runs)
-    rows = (*selection.rows, *selection.others)  # a folder's own tables are inputs too
-    check_outputs(_outputs(args), args.overwrite, {row.source.rpartition(":")[0] for row in rows})
-    detectors = [load(model, threads=args.threads, device=args.device or "cpu") for model in models]
-    summary, systems = evaluate_detectors(detectors, selection, args.threshold)
-    return {**summary, "split": args.split}, systems
+    return select_rows(data, args.split, runs)
 
 
 def _check_options(args: argparse.Namespace) -> None:
