@@ -1,9 +1,9 @@
 """Stage 3, section 2.3: fuse the encoders, and fine-tune them to time validation."""
 
 import re
-from pathlib import Path
 
 import torch
+from torch import nn
 
 from valtiming.encoders_valtiming import Encoder
 from valtiming.errors import ValTimingError
@@ -22,7 +22,7 @@ class TimingTrainer(DecidingTrainer):
         settings: TimingStage = job.settings
         earlier = store.find_model(settings.init_from) if settings.init_from else None
         model = load_torch_model(earlier) if earlier else _assemble(job)
-        model.share_layers(0)  # training may part them
+        model.share_layers(0)  # until it is known which stay frozen
         self._adapters = []
         for name, branch in model.branches.items():
             encoder, strategy = branch.encoder, (settings.branches.get(name) or BranchSettings()).strategy
@@ -34,19 +34,15 @@ class TimingTrainer(DecidingTrainer):
             freeze(encoder, settings.encoder.freeze_front_end or model.config.shared_front_end, depth)
             if strategy == "lora":
                 self._adapters.append(add_lora(encoder, settings.lora, depth))
+        if model.config.shared_front_end:
+            first, *others = model.encoders
+            model.share_layers(min(_layers_in_common(first, other) for other in others))
         super().__init__(job, model, earlier)
 
     def finish(self) -> None:
         for adapter in self._adapters:
             adapter.merge_and_unload()
         super().finish()
-
-    def save(self, folder: Path) -> None:
-        detector = self.model.detector
-        if detector.config.shared_front_end:
-            first, *others = detector.encoders
-            detector.share_layers(min(_layers_in_common(first, other) for other in others))
-        super().save(folder)
 
 
 def _assemble(job: Job) -> ValTimingModel:
@@ -65,16 +61,19 @@ def _assemble(job: Job) -> ValTimingModel:
 
 
 def _layers_in_common(first: Encoder, other: Encoder) -> int:
-    """How many layers, with all beneath them, compute the very same in both."""
+    """How many layers, with all beneath them, are frozen and the very same in both."""
     if _architecture(first) != _architecture(other):
         return 0
     last = len(first.layers)
-    same = [
-        all(map(torch.equal, one.state_dict().values(), two.state_dict().values()))
-        for one, two in zip(first.below(last), other.below(last), strict=True)
-    ]
+    same = list(map(_frozen_and_equal, first.below(last), other.below(last)))
     depths = range(last + 1) if first.resumable else (0, last)
     return max(depth for depth in depths if all(same[: len(first.below(depth))]))
+
+
+def _frozen_and_equal(one: nn.Module, two: nn.Module) -> bool:
+    if any(parameter.requires_grad for parameter in (*one.parameters(), *two.parameters())):
+        return False
+    return all(map(torch.equal, one.state_dict().values(), two.state_dict().values()))
 
 
 def _architecture(encoder: Encoder) -> dict[str, object]:

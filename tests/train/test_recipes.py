@@ -22,8 +22,8 @@ def test_paper_holds_section_3_2():
 
 @pytest.mark.parametrize("name", [path.stem for path in RECIPES.glob("*.yaml")])
 def test_a_shared_override_beats_each_stages_own_setting(name):
-    recipe = load_recipe(name, ["trainer.learning_rate=3e-3", "timing.trainer.learning_rate=1e-2", "data.dir=[a,b]"])
-    assert [stage.trainer["learning_rate"] for stage in (recipe.emotion, recipe.timing)] == [3e-3, 1e-2]
+    recipe = load_recipe(name, ["trainer.learning_rate=3e-3", "distil.trainer.learning_rate=1e-2", "data.dir=[a,b]"])
+    assert [stage.trainer["learning_rate"] for stage in (recipe.timing, recipe.distil)] == [3e-3, 1e-2]
     assert recipe.paralinguistic.data.dir == ["a", "b"]
 
 
@@ -50,6 +50,16 @@ def test_a_file_extends_a_recipe(tmp_path):
 def test_a_mistake_is_named(override, message):
     with pytest.raises(ValTimingError, match=message):
         load_recipe("paper", [override])
+
+
+@pytest.mark.parametrize(
+    ("override", "meant"),
+    [("encoder.layers=3", "distil.encoder"), ("timing.target_precision=0.8", "distil.target_precision")],
+)
+def test_quick_refuses_a_setting_for_a_stage_that_it_does_not_run(override, meant):
+    with pytest.raises(ValTimingError, match=f"would do nothing; use {meant}"):
+        load_recipe("quick", [override])
+    assert load_recipe("quick", [override, "timing.enabled=true"]).timing.enabled
 
 
 def test_a_missing_or_circular_recipe_is_refused(tmp_path):

@@ -27,12 +27,32 @@ def load_recipe(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Reci
     try:
         layers = [*_layers(str(name_or_path), Path(), ()), OmegaConf.from_dotlist(list(overrides))]
         merged = OmegaConf.merge(Recipe().model_dump(), *(part for layer in layers for part in _spread(layer)))
-        return Recipe.model_validate(OmegaConf.to_container(merged, resolve=True))
+        recipe = Recipe.model_validate(OmegaConf.to_container(merged, resolve=True))
     except ValidationError as error:
         problems = dict.fromkeys(map(_explain, error.errors()))
         raise ValTimingError(f"recipe {name_or_path}: " + "; ".join(problems)) from error
     except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError, TypeError) as error:
         raise ValTimingError(f"recipe {name_or_path}: {' '.join(str(error).split())}") from error
+    if not any(recipe.stage(name).enabled for name in STAGES[:3]):
+        _refuse_idle_settings(layers, str(name_or_path))
+    return recipe
+
+
+def _refuse_idle_settings(layers: Sequence[Any], name: str) -> None:
+    """On top of a recipe such as `quick`, a setting for the paper's stages would do nothing."""
+    idle = False
+    for layer in map(OmegaConf.to_container, layers):
+        assert isinstance(layer, dict)
+        timing = layer.get("timing") or {}
+        given = [key for key in ("encoder", "clips") if key in layer] + [
+            f"timing.{k}" for k in timing if k != "enabled"
+        ]
+        if idle and given:
+            key = given[0].removeprefix("timing.")
+            key = "teacher" if key == "init_from" else key
+            advice = f"; use distil.{key}" * (key in settings.DistilStage.model_fields)
+            raise ValTimingError(f"recipe {name} runs the distil stage alone, so {given[0]} would do nothing{advice}")
+        idle = idle or timing.get("enabled") is False
 
 
 def suggestion(key: str, known: Sequence[str]) -> str:

@@ -18,7 +18,7 @@ from valtiming.train.evaluation.metrics import TITLES
 from valtiming.train.evaluation.report.wording import findings, percent, percent_range, score_tables
 from valtiming.train.evaluation.summary import Summary
 from valtiming.train.recipes.settings import Recipe
-from valtiming.train.runs import lineage
+from valtiming.train.runs.card import lineage
 
 _CORPORA = {"folder": "a corpus of the author's choice", "meld_st": "MELD-ST", "jvnv": "JVNV", "tesc": "TESC"}
 _TIMING_COLUMN = re.compile(r"label|timing(.label)?|.*validat.*", re.IGNORECASE)
