@@ -14,12 +14,12 @@ from valtiming.hub.onnx_graph import round_weights
 from valtiming.inference import store
 from valtiming.modeling_valtiming import ValTimingModel
 from valtiming.train.data.clips import Example
+from valtiming.train.data.reading import Target
 from valtiming.train.engine.backbones import freeze, frozen_depth, load_encoder
 from valtiming.train.engine.deciding import DecidingTrainer
 from valtiming.train.engine.emotion_head import decide_by_emotion
-from valtiming.train.engine.features import Features
 from valtiming.train.engine.teacher import ask_teacher
-from valtiming.train.engine.trainer import Job, Target
+from valtiming.train.engine.trainer import Job
 from valtiming.train.recipes.settings import DistilStage
 
 logger = logging.getLogger(__name__)
@@ -46,8 +46,7 @@ class DistilTrainer(DecidingTrainer):
         if teacher and not settings.label_meaning and settings.teacher and settings.data.label_column == "label":
             student.config.label_meaning = store.read_config(teacher)["label_meaning"]
         taught = [example for example in self.examples["train"] if teacher and not example.row.extra]
-        with job.args.main_process_first(local=False):
-            answers = ask_teacher(teacher, [e.row for e in taught], job.cache, job.args.device) if teacher else []
+        answers = ask_teacher(teacher, [e.row for e in taught], job.cache, self.machine) if teacher else []
         pairs = zip(taught, answers, strict=True)
         self._soft = {example.key: float(expit(answer[0] / settings.temperature)) for example, answer in pairs}
 
@@ -64,7 +63,6 @@ class DistilTrainer(DecidingTrainer):
         """A compact model runs in int8, so it is calibrated and scored with the weights that it will have there."""
         if not self._frozen:
             round_weights(self.model.detector)
-            self.features = Features(self.model.encoders, [0], self.job.cache)  # what was kept is of the old weights
         super().finish()
 
     def fit(self) -> None:

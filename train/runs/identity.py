@@ -4,17 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
+from valtiming.train.engine.arguments import INCIDENTAL
 from valtiming.train.recipes.settings import STAGES, Recipe, Stage
 
 Identity = dict[str, Any]
 
 SETTINGS_FILE = "settings.json"
 
-# These leave the result as it is, and so may change when a run is resumed.
-_INCIDENTAL = (
-    *("logging_steps", "report_to", "save_total_limit", "run_name", "ddp_timeout", "disable_tqdm"),
-    *(f"dataloader_{name}" for name in ("num_workers", "prefetch_factor", "pin_memory", "persistent_workers")),
-)
 # Settings that the first release lacked. At its default each is left out, so that stored runs still match.
 _ADDED = ("emotion_copies", "emotion_rates")
 
@@ -62,7 +58,7 @@ def as_begun(recipe: Recipe, folder: Path) -> Recipe:
 
 
 def _lasting(settings: Identity) -> Identity:
-    return settings | {"trainer": {key: value for key, value in settings["trainer"].items() if key not in _INCIDENTAL}}
+    return settings | {"trainer": {key: value for key, value in settings["trainer"].items() if key not in INCIDENTAL}}
 
 
 def _differences(old: Any, new: Any, prefix: str = "") -> list[str]:
