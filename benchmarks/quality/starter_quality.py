@@ -1,21 +1,29 @@
-"""A model's scores on the stand-in label, on calm speech, and under changes to the audio that should not matter."""
+"""The starter's scores on its stand-in label, and how far they move under changes that should not matter."""
 
 import argparse
 import tempfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import av
 import numpy as np
 import soundfile
+import torch
 from scipy.signal import resample_poly
+from sklearn.metrics import roc_auc_score
+from transformers import AutoModel, pipeline
 
 import valtiming
 from valtiming.audio import load_audio
 from valtiming.audio.samples import SAMPLE_RATE
-from valtiming.data_builders import load_corpus
-from valtiming.data_builders.schema import Row
+from valtiming.data_builders.schema import EMOTIONS, Row, column
+from valtiming.inference.store import find_model
 from valtiming.train.data.clips import read_clips
-from valtiming.train.evaluation.metrics import timing_scores
+from valtiming.train.data.corpora import load_splits
+from valtiming.train.evaluation.emotions import accuracies
+from valtiming.train.recipes.settings import Data
+
+RNG = np.random.default_rng(0)
 
 
 def saved(clip: np.ndarray, path: Path, rate: int, subtype: str | None = None) -> np.ndarray:
@@ -32,62 +40,107 @@ def saved(clip: np.ndarray, path: Path, rate: int, subtype: str | None = None) -
     return load_audio(path)[0]
 
 
-def changes(folder: Path) -> dict:
-    second, rng = np.zeros(SAMPLE_RATE, np.float32), np.random.default_rng(0)
+def surrounded(clip: np.ndarray, level: float) -> np.ndarray:
+    """With 0 to 5 s of hiss at each end, at `level` times the clip's largest sample."""
+    before, after = (RNG.normal(0, level * np.abs(clip).max(), RNG.integers(5 * SAMPLE_RATE)) for _ in range(2))
+    return np.concatenate([before, clip, after], dtype=np.float32)
 
-    def with_hiss(clip: np.ndarray) -> np.ndarray:
-        return np.concatenate([rng.normal(0, 2**-15, SAMPLE_RATE), clip, rng.normal(0, 2**-15, SAMPLE_RATE)])
 
-    return {
-        "16-bit WAV, 44.1 kHz": lambda clip: saved(clip, folder / "a.wav", 44_100, "PCM_16"),
-        "24-bit FLAC, 48 kHz": lambda clip: saved(clip, folder / "a.flac", 48_000, "PCM_24"),
-        "MP3, 44.1 kHz": lambda clip: saved(clip, folder / "a.mp3", 44_100),
-        "M4A, 48 kHz": lambda clip: saved(clip, folder / "a.m4a", 48_000),
-        "12 dB quieter": lambda clip: clip / 4,
-        "12 dB quieter in 16 bits": lambda clip: saved(clip / 4, folder / "a.wav", SAMPLE_RATE, "PCM_16"),
-        "2 s of digital silence added": lambda clip: np.concatenate([second, clip, second]),
-        "2 s of faint hiss added": with_hiss,
+def read(table: Path, split: str) -> tuple[list[Row], list[np.ndarray]]:
+    rows = load_splits(Data(dir=[str(table)], label_column="distress"), ())[split]
+    return rows, [clip for _, clip in sorted(read_clips(rows), key=lambda found: found[0])]
+
+
+def share(what: str, flags: Iterable[bool]) -> None:
+    flags = list(flags)
+    print(f"{what}: {sum(flags)} of {len(flags)} ({np.mean(flags):.1%})", flush=True)
+
+
+def moves(what: str, first: Iterable[float], second: Iterable[float], threshold: float) -> None:
+    one, other = np.array(list(first)), np.array(list(second))
+    flips = np.mean((one >= threshold) != (other >= threshold))
+    print(f"{what}: p95 {np.percentile(abs(one - other), 95):.3f}, {flips:.1%} of {len(one)} flip", flush=True)
+
+
+def quality(detector: valtiming.Detector, rows: list[Row], clips: list[np.ndarray], scratch: Path) -> None:
+    readings = [detector.analyze(clip, SAMPLE_RATE) for clip in clips]
+    scores, named = np.array([r.probability for r in readings]), np.array([EMOTIONS.index(r.emotion) for r in readings])
+    labels, truth = np.array(column(rows, "label")), np.array(column(rows, "emotion"))
+    corpora, fires = np.array([Path(row.audio).parents[1].name for row in rows]), scores >= detector.threshold
+    print(f"{len(rows)} clips, threshold {detector.threshold:.3f}, distress AUC {roc_auc_score(labels, scores):.3f}")
+    for index, emotion in enumerate(EMOTIONS):
+        share(f"fires on {emotion}", fires[truth == index])
+    share("fires on korean_plain", fires[corpora == "korean_plain"])
+    sad = (clip for clip, emotion in zip(clips, truth, strict=True) if EMOTIONS[emotion] == "sadness")
+    narrow = (detector.score(saved(clip, scratch / "a.wav", 8000, "FLOAT"), SAMPLE_RATE) for clip in sad)
+    share("fires on sadness through 8 kHz", (score >= detector.threshold for score in narrow))
+    ravdess = corpora == "ravdess"
+    print(f"seven-way UA on RAVDESS: {accuracies(truth[ravdess], named[ravdess])['unweighted_accuracy']:.3f}")
+    sureness = np.array([max(reading.emotions.values()) for reading in readings])
+    print(f"emotion: {sureness.mean():.1%} sure on average, {np.mean(named == truth):.1%} right")
+
+
+def steadiness(detector: valtiming.Detector, folder: Path, clips: list[np.ndarray], scratch: Path) -> None:
+    model = AutoModel.from_pretrained(folder, trust_remote_code=True)
+    classify = pipeline("audio-classification", str(folder), trust_remote_code=True)
+    doors: dict[str, Callable[[np.ndarray], float]] = {
+        "score": lambda clip: detector.score(clip, SAMPLE_RATE),
+        "AutoModel": torch.inference_mode()(
+            lambda clip: model(torch.tensor(clip)[None]).logits.softmax(-1)[0, 1].item()
+        ),
+        "pipeline": lambda clip: next(entry["score"] for entry in classify(clip) if entry["label"] == "validate"),
     }
+    changed = {
+        "zeros at the ends": [surrounded(clip, 0) for clip in clips],
+        "hiss at the ends, 60 dB under the peak": [surrounded(clip, 1e-3) for clip in clips],
+        "a shift of 1 to 64 ms": [np.pad(clip, (RNG.integers(16, 1025), 0)) for clip in clips],
+        "MP3": [saved(clip, scratch / "a.mp3", 44_100) for clip in clips],
+        "M4A": [saved(clip, scratch / "a.m4a", 48_000) for clip in clips],
+    }
+    clean = {door: list(map(score, clips)) for door, score in doors.items()}
+    for door, score in doors.items():
+        moves(f"{door} against score", clean[door], clean["score"], detector.threshold)
+        for change, altered in changed.items():
+            moves(f"{door}, {change}", map(score, altered), clean[door], detector.threshold)
+
+
+def agreement(detector: valtiming.Detector, clips: list[np.ndarray]) -> None:
+    """On the clips in which `detect` finds one utterance, since only there does `score` answer the same question."""
+    found = [(clip, one[0]) for clip in clips if len(one := detector.detect(clip, SAMPLE_RATE)) == 1]
+
+    def streamed(clip: np.ndarray) -> float:
+        stream = detector.stream(SAMPLE_RATE)
+        chunks = np.split(clip, range(320, len(clip), 320))
+        return ([decision for chunk in chunks for decision in stream.feed(chunk)] + stream.flush())[0].probability
+
+    others = {
+        "score": (detector.score(clip, SAMPLE_RATE) for clip, _ in found),
+        "its own spans": (
+            detector.detect(clip, SAMPLE_RATE, segments=[valtiming.Segment(0, d.start, d.end)])[0].probability
+            for clip, d in found
+        ),
+        "a stream": (streamed(clip) for clip, _ in found),
+    }
+    for name, scores in others.items():
+        moves(f"detect against {name}", (decision.probability for _, decision in found), scores, detector.threshold)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpora", metavar="CORPUS", nargs="+", help="folders with an `emotional` column")
-    parser.add_argument("--calm", required=True, help="a table of calm utterances, from starter_data.py")
+    parser.add_argument("tables", metavar="FOLDER", type=Path, help="from starter_data.py")
     parser.add_argument("--model")
     parser.add_argument("--split", default="test")
     parser.add_argument("--every", type=int, default=1, help="alter only every nth clip")
     args = parser.parse_args()
     detector = valtiming.load(args.model)
-
-    def read(folders: object) -> tuple[np.ndarray, list[np.ndarray]]:
-        rows = load_corpus("folder", folders, label_column="emotional", require=())[args.split].to_list()
-        return np.array([row["label"] for row in rows]), [
-            clip for _, clip in sorted(read_clips(Row(**row) for row in rows), key=lambda c: c[0])
-        ]
-
-    def score(clips: object, model: valtiming.Detector = detector) -> np.ndarray:
-        return np.array([model.score(clip, SAMPLE_RATE) for clip in clips])
-
-    labels, clips = read(args.corpora)
-    scores, threshold = score(clips), detector.threshold
-    print(f"{len(clips)} clips, threshold {threshold:.3f}:", timing_scores(labels, scores, threshold))
-    exact = score(clips, valtiming.load(args.model, backend="torch"))
-    print(
-        f"{detector.backend} and torch agree on {((exact >= threshold) == (scores >= threshold)).sum()} of {len(clips)}"
-    )
-    calm = score(read(args.calm)[1]) >= threshold
-    print(f"fires on {calm.sum()} of {len(calm)} calm utterances")
+    rows, clips = read(args.tables / "acted.csv", args.split)
     with tempfile.TemporaryDirectory() as scratch:
-        emotional = [clip for clip, label in zip(clips, labels, strict=True) if label][:: args.every]
-        found = score(saved(clip, Path(scratch) / "a.wav", 8000, "FLOAT") for clip in emotional) >= threshold
-        print(f"recall through 8 kHz: {found.sum()} of {len(found)}")
-        for name, change in changes(Path(scratch)).items():
-            moves = np.abs(score(map(change, clips[:: args.every])) - scores[:: args.every])
-            print(
-                f"{name}: {(moves <= 0.05).mean():.1%} move by 0.05 at most; p95 {np.percentile(moves, 95):.3f}",
-                flush=True,
-            )
+        quality(detector, rows, clips, Path(scratch))
+        if args.split == "test":
+            calm = read(args.tables / "held-out.csv", "test")[1]
+            share("fires on held-out calm speech", (detector.score(c, SAMPLE_RATE) >= detector.threshold for c in calm))
+        agreement(detector, clips[:: args.every])
+        steadiness(detector, find_model(args.model), clips[:: args.every], Path(scratch))
 
 
 if __name__ == "__main__":

@@ -1,21 +1,30 @@
-# The built-in starter: `small` as the teacher, distilled into a compact model. docs/starter.md has the command.
-extends: small
+# The built-in starter: a compact model that names the emotion, and answers by how often listeners validate that one.
+# docs/starter.md has the command.
 license: cc-by-nc-sa-4.0
 card_notes: |
   This is valtiming's starter. Its recall on spontaneous emotion is unmeasured. Its weights are CC BY-NC-SA 4.0, as its
-  data is: RAVDESS (Livingstone and Russo) and nEMO (Christop), both CC BY-NC-SA 4.0, and EmoDB (Burkhardt and others,
-  CC BY 4.0), which are acted; and as calm speech, SpokenWOZ calls (CC BY-NC 4.0) and Common Voice sentences (CC0).
-  The calm utterances were cut by a voice activity detector and labelled by rule, not by a listener.
+  data is. The acted speech is RAVDESS (Livingstone and Russo), nEMO (Christop) and the Korean emotional speech of KAIST
+  and Selvas AI, all CC BY-NC-SA 4.0, and EmoDB (Burkhardt and others, CC BY 4.0). The calm speech is from SpokenWOZ
+  and J-Moshi (both CC BY-NC 4.0), Common Voice (CC0), and Asterisk's Italian and Russian prompts (Carlo Flora; Maxim;
+  CC BY 3.0). It was labelled neutral by rule, not by a listener. The encoder is OpenAI's Whisper (MIT).
 
 data:
-  label_column: emotional
+  label_column: distress
+
+emotion: {enabled: false}
+paralinguistic: {enabled: false}
+timing: {enabled: false}
 
 distil:
   enabled: true
+  soft_weight: 0
   label_meaning: >-
-    The starter model learned a stand-in, "this utterance carries emotion", not validation timing:
+    The starter model learned a stand-in, "this voice sounds distressed", not validation timing:
     train on real labels (valtiming train) for that.
   encoder: {frozen_layers: 2}  # on so few speakers, a trained encoder learns their voices
-  extra_repeats: 8
-  augment: {share: 0.8, speed: 0.8, colour: 0.3, reverb: 0.15, noise: 0.4, telephone: 0.4, gain: 0}
-  trainer: {num_train_epochs: 8}
+  projection_size: 128
+  # In the order of how often listeners validate each in EmpatheticDialogues. They seldom do joy or surprise.
+  emotion_rates: {sadness: 1, anger: 0.85, fear: 0.8, disgust: 0.75}
+  emotion_copies: 5
+  # A telephone band for every emotion, so that a telephone does not come to mean calm.
+  augment: {speed: 0.9, crop: 0.5, colour: 0.8, reverb: 0.25, noise: 0.4, telephone: 0.3, gain: 0}
