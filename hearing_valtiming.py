@@ -17,7 +17,7 @@ def is_silent(clip: np.ndarray) -> bool:
     return bool(np.ptp(clip) < SILENT_RANGE)
 
 
-def sound_edges(clip: np.ndarray) -> tuple[int, int]:
+def sound_edges(clip: np.ndarray, least: float = SOUND_RANGE) -> tuple[int, int]:
     """From the first 25 ms that hold sound to the last. Words are not asked for, so a sob or a sigh counts.
 
     The clip is taken to lie in silence, so that adding silence to it changes nothing. The edges can therefore fall up
@@ -27,7 +27,7 @@ def sound_edges(clip: np.ndarray) -> tuple[int, int]:
     np.square(clip, out=totals[WINDOW_SAMPLES:][: len(clip)])
     np.cumsum(totals, out=totals)
     energy = totals[WINDOW_SAMPLES:] - totals[:-WINDOW_SAMPLES]  # of the 25 ms that end at each sample
-    sounding = energy >= SOUND_RANGE * energy.max()
+    sounding = energy >= least * energy.max()
     return int(sounding.argmax()) + 1 - WINDOW_SAMPLES, len(sounding) - int(sounding[::-1].argmax())
 
 

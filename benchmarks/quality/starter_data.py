@@ -1,8 +1,8 @@
 """Writes the starter's tables: acted.csv and calm.csv to train on, and held-out.csv to score once.
 
-DATA holds the acted corpora, `calls` (SpokenWOZ, one speaker a channel), `japanese_read` (Common Voice) and
-`japanese_dialogue` (J-Moshi). The last call and every second sentence are held out. Calm speech is labelled neutral by
-rule: nobody has listened to it. The noise and the music are generated here.
+DATA holds the acted corpora, `calls` (SpokenWOZ, one speaker a channel) and `japanese_read` (Common Voice). The last
+call and every second sentence are held out. Calm speech is labelled neutral by rule: nobody has listened to it. The
+noise and the music are generated here.
 """
 
 import argparse
@@ -76,10 +76,9 @@ def main() -> None:
     args = parser.parse_args()
     *calls, held_call = sorted((args.data / "calls").glob("*.opus"))
     sentences = sorted((args.data / "japanese_read").glob("*.flac"))
-    talks = sorted((args.data / "japanese_dialogue").glob("*.opus"))
     clips = saved([*prompts(args.sounds), *no_speech(30)], args.output / "clips")
     write_table(args.output / "acted.csv", acted(args.data))
-    write_table(args.output / "calm.csv", [*utterances([*calls, *sentences[::2], *talks], "train"), *clips])
+    write_table(args.output / "calm.csv", [*utterances([*calls, *sentences[::2]], "train"), *clips])
     write_table(args.output / "held-out.csv", utterances([held_call, *sentences[1::2]], "test"))
 
 

@@ -5,7 +5,7 @@ card_notes: |
   This is valtiming's starter. Its recall on spontaneous emotion is unmeasured. Its weights are CC BY-NC-SA 4.0, as its
   data is. The acted speech is RAVDESS (Livingstone and Russo), nEMO (Christop) and the Korean emotional speech of KAIST
   and Selvas AI, all CC BY-NC-SA 4.0, and EmoDB (Burkhardt and others, CC BY 4.0). The calm speech is from SpokenWOZ
-  and J-Moshi (both CC BY-NC 4.0), Common Voice (CC0), and Asterisk's Italian and Russian prompts (Carlo Flora; Maxim;
+  (CC BY-NC 4.0), Common Voice (CC0), and Asterisk's Italian and Russian prompts (Carlo Flora; Maxim;
   CC BY 3.0). It was labelled neutral by rule, not by a listener. The encoder is OpenAI's Whisper (MIT).
 
 data:
@@ -22,7 +22,7 @@ distil:
     The starter model learned a stand-in, "this voice sounds distressed", not validation timing:
     train on real labels (valtiming train) for that.
   encoder: {frozen_layers: 2}  # on so few speakers, a trained encoder learns their voices
-  projection_size: 128
+  projection_size: 256
   # In the order of how often listeners validate each in EmpatheticDialogues. They seldom do joy or surprise.
   emotion_rates: {sadness: 1, anger: 0.85, fear: 0.8, disgust: 0.75}
   emotion_copies: 5

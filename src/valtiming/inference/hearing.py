@@ -5,10 +5,11 @@ import numpy as np
 from valtiming.audio.samples import SAMPLE_RATE, Samples
 from valtiming.audio.vad import FRAME, Span
 from valtiming.errors import ValTimingError
-from valtiming.hearing_valtiming import WINDOW_SAMPLES, Hearing, is_silent, sound_edges
+from valtiming.hearing_valtiming import SOUND_RANGE, WINDOW_SAMPLES, Hearing, is_silent, sound_edges
 from valtiming.inference.backends import Clip
 
-_BEFORE, _AFTER = round(0.4 * SAMPLE_RATE), round(0.2 * SAMPLE_RATE)  # how far from speech a sigh still belongs to it
+_BEFORE, _AFTER = round(0.75 * SAMPLE_RATE), round(0.2 * SAMPLE_RATE)  # how far from speech a sigh still belongs to it
+_FAINT = SOUND_RANGE / 2  # sound has died away once it is this far down; noise that hovers at the limit has not
 _SPARE = 12 * SAMPLE_RATE  # the least that is kept of a long utterance, beyond the window
 _STEP = 6 * SAMPLE_RATE  # what is dropped of it at a time
 
@@ -46,10 +47,13 @@ class Voice:
         """
         (start, end), first, last = speech, self._first(speech), min(speech[1] + self.after, self.position)
         if self._hearing.trim:
-            begins, ends = (first + edge for edge in sound_edges(self._between(first, last)))
-            if first < start and (first < begins or first == self._opened):
+            around = self._between(first, last)
+            begins, ends = (first + edge for edge in sound_edges(around))
+            fades_in, fades_out = (first + edge for edge in sound_edges(around, _FAINT))
+            # Where the audio itself begins or stops close by, the other side shows whether the room is quiet.
+            if first < fades_in or (first == self._opened and fades_out < last):
                 start = min(start, max(begins, first))
-            if ends < end + self.after:
+            if fades_out < last or (last < end + self.after and first < fades_in):
                 end = max(end, min(ends, last))
         start = max(start, self._floor)
         return (start, end), Clip(self._hearing.crop(self._between(max(start, first), end)), self._encoded)

@@ -57,6 +57,8 @@ def read_config(folder: Path) -> dict[str, Any]:
         raise ValTimingError(f"{folder}: not a valtiming model")
     if isinstance(config["format_version"], int) and config["format_version"] > FORMAT_VERSION:
         raise ValTimingError(f"{folder}: format version {config['format_version']} needs a newer valtiming")
+    if (labels := len(config.get("id2label") or "01")) != 2:
+        raise ValTimingError(f"{folder}: the model has {labels} labels, so it does not answer validate or non-validate")
     _check_settings(config, folder / "config.json")
     return config
 
