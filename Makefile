@@ -6,7 +6,7 @@ PYTEST := pytest -q -n auto --maxprocesses 4 --dist loadfile
 .PHONY: demo test test-lowest lint
 
 demo: .venv/installed
-	$(BIN)/valtiming detect examples/dialogue.opus
+	$(BIN)/valtiming detect examples/dialogue-ja.opus
 
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST)

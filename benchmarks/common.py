@@ -15,8 +15,8 @@ from valtiming.audio import load_audio
 from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.audio.segments import read_segments
 from valtiming.audio.utterances import find_utterances
-from valtiming.inference.store import EXAMPLE
 
+EXAMPLE = Path(__file__).parents[1] / "examples" / "dialogue.opus"
 VALTIMING = str(Path(sys.executable).with_name("valtiming"))
 HUBERT_LARGE = {
     "model_type": "hubert",

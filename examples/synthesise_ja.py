@@ -15,23 +15,24 @@ from dialogue_files import save_dialogue
 from valtiming.audio import load_audio
 
 DICTIONARY = "/var/lib/mecab/dic/open-jtalk/naist-jdic"
-SPEAKERS = ("tohoku-f01", "mei")
+SPEAKERS = ("mei", "tohoku-f01")
+OPTIONS = {"mei_sad": ["-u", "0.95", "-a", "0.57", "-fm", "3"]}  # breathier, darker and higher: close to tears
 LINES = [
-    (1, "mei_normal", "今週はどうでしたか", "How was your week?"),
-    (0, "tohoku-f01-neutral", "月曜日は朝早い電車で会社に行きました", "On Monday I took an early train to the office."),
-    (1, "mei_normal", "会議はうまくいきましたか", "Did the meeting go well?"),
-    (0, "tohoku-f01-angry", "誰も私の話を聞いてくれなかったんです", "Nobody would listen to me!"),
-    (1, "mei_normal", "それは腹が立ちますよね", "No wonder you are angry."),
-    (0, "tohoku-f01-sad", "半年かけた仕事が全部なくなってしまいました", "Six months of my work is all gone."),
-    (1, "mei_normal", "それはつらかったですね", "That must have been hard."),
-    (0, "tohoku-f01-neutral", "次の会議は木曜日の十時からです", "The next meeting is on Thursday at ten."),
+    (1, "tohoku-f01-neutral", "今週はどうでしたか", "How was your week?"),
+    (0, "mei_normal", "月曜日に会社で大事な発表がありました", "I had a big presentation at work on Monday."),
+    (1, "tohoku-f01-neutral", "うまくいきましたか", "Did it go well?"),
+    (0, "mei_sad", "誰も助けてくれなかったの", "Nobody would help me."),
+    (1, "tohoku-f01-sad", "それはつらかったですね", "That must have been hard."),
+    (0, "mei_sad", "すごく不安で", "I was so anxious."),
+    (1, "tohoku-f01-sad", "そう感じるのも無理はないですよ", "Anyone would feel that way."),
+    (0, "mei_normal", "次の会議は木曜日の十時からです", "The next meeting is on Thursday at ten."),
 ]
 
 
 def speak(voice: Path, text: str) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
         command = ["open_jtalk", "-x", DICTIONARY, "-m", voice, "-g", "-6", "-ow", f"{folder}/line.wav"]
-        subprocess.run(command, input=text.encode(), check=True)
+        subprocess.run([*command, *OPTIONS.get(voice.stem, [])], input=text.encode(), check=True)
         samples = load_audio(f"{folder}/line.wav")[0]
     sounding = np.flatnonzero(np.abs(samples) > 0.005 * np.abs(samples).max())
     return samples[sounding[0] : sounding[-1]]

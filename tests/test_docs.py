@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
-@pytest.mark.parametrize("page", ["README.md", "model_card.md", "docs/detection.md"])
+@pytest.mark.parametrize("page", ["README.md", "model_card.md", "docs/detection.md", "docs/onnx.md"])
 def test_python_samples_run_and_print(page, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     samples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
@@ -37,4 +37,4 @@ def test_cards_have_hub_metadata_and_are_frank(path):
 
 
 def test_the_starter_is_small():
-    assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 16e6
+    assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 21e6

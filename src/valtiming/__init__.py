@@ -1,5 +1,6 @@
 """Hear, from the voice alone, when a listener should answer with emotional validation."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,8 @@ if TYPE_CHECKING:
     from valtiming.audio.segments import Segment
     from valtiming.inference.decision import Decision
     from valtiming.inference.detector import Detector, load
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it on import, and would report its use
 
 __all__ = ["Decision", "Detector", "Segment", "ValTimingError", "load"]
 

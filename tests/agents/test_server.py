@@ -226,7 +226,7 @@ def test_a_client_that_never_reads_holds_up_nobody_and_is_dropped(port):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_it_stops_cleanly_and_leaves_no_file(stop, tmp_path):
     with (
-        serving(cwd=tmp_path, TMPDIR=str(tmp_path), ORT_DISABLE_TELEMETRY="1") as (process, port),
+        serving(cwd=tmp_path, TMPDIR=str(tmp_path)) as (process, port),
         client(port) as socket,
     ):
         say(socket, pcm(monologue(1)))

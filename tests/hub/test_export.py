@@ -16,7 +16,7 @@ from valtiming.audio.utterances import find_utterances
 from valtiming.cli import main
 from valtiming.hub import export, onnx_graph
 from valtiming.inference.backends import load_torch_model
-from valtiming.inference.store import STARTER
+from valtiming.inference.store import EXAMPLE, STARTER
 
 
 @pytest.fixture(scope="module", params=["whisper", "hubert-group"])
@@ -44,7 +44,7 @@ def test_onnx_equals_torch(exported):
 
 def test_onnx_leans_to_neither_side(exported):
     fast, exact = valtiming.load(exported), valtiming.load(exported, backend="torch")
-    clips = [clip for _, clip in read_segments(DIALOGUE, find_utterances(DIALOGUE))][1::2]  # those that set the offset
+    clips = [clip for _, clip in read_segments(EXAMPLE, find_utterances(EXAMPLE))][1::2]  # those that set the offset
     assert abs(median(logit(fast.score(clip, RATE)) - logit(exact.score(clip, RATE)) for clip in clips)) < 1e-4
 
 

@@ -65,7 +65,7 @@ def test_with_no_emotion_data_there_is_no_head(corpora, backbone_dir, tmp_path):
 
 
 def test_a_model_can_decide_by_emotion(corpora, compact, backbone_dir, tmp_path):
-    rates = ("distil.soft_weight=0", "distil.emotion_rates={sadness: 0.9, joy: 0.1}", "distil.emotion_copies=1")
+    rates = ("distil.soft_weight=0", "distil.emotion_rates={sadness: 0.9}", "distil.emotion_copies=1")
     train(tmp_path, corpora[0], backbone_dir, *TIMING_ONLY, *compact, *rates)
     detector, readings = assert_names_the_emotions(tmp_path, corpora[0])
     ranked = [reading.emotion == "sadness" for reading in sorted(readings, key=lambda reading: reading.probability)]

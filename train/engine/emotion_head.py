@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import torch
 from scipy.optimize import minimize_scalar
+from sklearn.linear_model import Ridge
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -53,16 +53,17 @@ def calibrate_head(head: nn.Sequential, features: Tensor, targets: Tensor) -> No
 
 @torch.no_grad()
 def decide_by_emotion(model: ValTimingModel, features: Tensor, rates: Mapping[str, float]) -> None:
-    """Make a one-branch model answer with the rate at which listeners validate the emotions that it hears.
+    """Make a one-branch model weigh the emotions in `rates`, each by its rate, against all the others.
 
-    The projection becomes the emotion head's hidden layer, and the classifier the line that best gives that rate's
-    log-odds. The result is an ordinary model, which training can go on from.
+    The projection becomes the emotion head's hidden layer, and the classifier the line that best gives those log-odds.
+    The result is an ordinary model, which training can go on from.
     """
     assert model.emotion_head is not None
     (branch,) = model.branches.values()
     branch.projection.load_state_dict(model.emotion_head[0].state_dict())
-    chance = model.emotion_head(features).softmax(-1) @ features.new_tensor([rates.get(name, 0) for name in EMOTIONS])
-    hidden = F.pad(model.emotion_head[:2](features), (0, 1), value=1)
-    line = np.linalg.lstsq(hidden.cpu().double().numpy(), chance.logit(1e-3).cpu().numpy(), rcond=1e-4)[0]
-    rows = torch.outer(torch.tensor([0.0, 1.0]), torch.from_numpy(line).float())
-    model.classifier.load_state_dict({"weight": rows[:, :-1], "bias": rows[:, -1]})
+    logits, weights = model.emotion_head(features), features.new_tensor([rates.get(name, 0) for name in EMOTIONS])
+    log_odds = (logits + weights.log()).logsumexp(1) - logits[:, weights == 0].logsumexp(1)
+    hidden = model.emotion_head[:2](features)
+    line = Ridge(0.01 * hidden.square().sum(0).mean().item()).fit(hidden.cpu().numpy(), log_odds.cpu().numpy())
+    weight = torch.outer(torch.tensor([0.0, 1.0]), torch.from_numpy(line.coef_))
+    model.classifier.load_state_dict({"weight": weight, "bias": torch.tensor([0.0, line.intercept_])})

@@ -169,6 +169,8 @@ class DistilStage(DecidingStage):
     def _rates_of_known_emotions(self) -> Self:
         if unknown := set(self.emotion_rates or ()) - set(EMOTIONS):
             raise ValueError(f"emotion_rates: {min(unknown)} is not one of {', '.join(EMOTIONS)}")
+        if self.emotion_rates and not 0 < sum(map(bool, self.emotion_rates.values())) < len(EMOTIONS):
+            raise ValueError("emotion_rates must give some emotions a rate above 0, and leave others out")
         return self
 
 

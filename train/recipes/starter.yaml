@@ -22,9 +22,9 @@ distil:
     The starter model learned a stand-in, "this voice sounds distressed", not validation timing:
     train on real labels (valtiming train) for that.
   encoder: {frozen_layers: 2}  # on so few speakers, a trained encoder learns their voices
-  projection_size: 256
-  # In the order of how often listeners validate each in EmpatheticDialogues. They seldom do joy or surprise.
-  emotion_rates: {sadness: 1, anger: 0.85, fear: 0.8, disgust: 0.75}
+  projection_size: 128
+  # The share of first replies in EmpatheticDialogues that validate each. These are weighed against the other emotions.
+  emotion_rates: {sadness: 0.30, anger: 0.18, fear: 0.14, disgust: 0.11}
   emotion_copies: 5
   # A telephone band for every emotion, so that a telephone does not come to mean calm.
   augment: {speed: 0.9, crop: 0.5, colour: 0.8, reverb: 0.25, noise: 0.4, telephone: 0.3, gain: 0}

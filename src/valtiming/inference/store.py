@@ -15,7 +15,7 @@ from valtiming.files import write_json
 from valtiming.hearing_valtiming import MAX_WINDOW_SECONDS, SAMPLE_RATE, WINDOW_SAMPLES
 
 STARTER = Path(__file__).parents[1] / "starter"
-EXAMPLE = Path(__file__).parents[1] / "dialogue.opus"
+EXAMPLE = Path(__file__).parents[1] / "dialogue-ja.opus"
 CARD_FILE = "README.md"
 MODEL_PLACEHOLDER = '"path/to/this/model"'  # in a card's code samples; publishing puts the Hub id there
 ONNX_FILE = "model.onnx"
