@@ -28,3 +28,4 @@ distil:
   emotion_copies: 5
   # A telephone band for every emotion, so that a telephone does not come to mean calm.
   augment: {speed: 0.9, crop: 0.5, colour: 0.8, reverb: 0.25, noise: 0.4, telephone: 0.3, gain: 0}
+  threshold: 0.5
