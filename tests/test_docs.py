@@ -23,7 +23,7 @@ def test_python_samples_run_and_print(page, monkeypatch, capsys):
 
 
 def test_links_between_pages_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
+    links = [(page, link) for page in PAGES for link in re.findall(r'(?<!")\]\((?!https?:)([^)#]+)', page.read_text())]
     assert len(links) > 20
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 

@@ -30,7 +30,7 @@ def test_jsonl_rows_are_the_decisions(capsys):
     assert detect(DIALOGUE, "--format", "jsonl") == 0
     rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     expected = [{"file": str(DIALOGUE), **asdict(decision)} for decision in valtiming.load().detect(DIALOGUE)]
-    assert rows == [pytest.approx(row, abs=1e-3) for row in expected]
+    assert rows == expected
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -78,7 +78,7 @@ def test_listen_answers_before_its_input_ends_and_stops_on_ctrl_c():
         data = PCM.tobytes()
         for start in range(0, len(data), 4001):  # chunks that split samples
             process.stdin.write(data[start : start + 4001])
-        assert [json.loads(process.stdout.readline()) for _ in expected] == [pytest.approx(row) for row in expected]
+        assert [json.loads(process.stdout.readline()) for _ in expected] == expected
         process.send_signal(signal.SIGINT)
         assert process.wait() == 0
         assert b"Traceback" not in process.stderr.read()

@@ -9,7 +9,7 @@ import pytest
 from scipy.signal import resample_poly
 
 import valtiming
-from speech import DIALOGUE, LINES, RATE, monologue, silence, utterance, write
+from speech import DIALOGUE, EXAMPLES, LINES, RATE, monologue, silence, utterance, write
 from valtiming import Segment, ValTimingError
 from valtiming.audio import load_audio
 
@@ -211,6 +211,12 @@ def test_an_edited_config_is_checked(tmp_path, model_dir, key, value):
     (tmp_path / "config.json").write_text(json.dumps({name: kept for name, kept in config.items() if kept is not ...}))
     with pytest.raises(ValTimingError, match=f"config.json: {key} must be"):
         valtiming.load(tmp_path)
+
+
+def test_the_japanese_example_shows_both_answers_at_the_stored_threshold(starter):
+    heard = [(decision.validate, decision.emotion) for decision in starter.detect(EXAMPLES / "dialogue-ja.opus")]
+    assert [validate for validate, _ in heard] == [False, False, False, True, False, True, False, False]
+    assert heard[3] == (True, "sadness")
 
 
 def test_the_starter_says_once_that_it_is_a_stand_in(caplog):
