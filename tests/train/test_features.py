@@ -41,8 +41,8 @@ def passes_through(layer):
     return outputs
 
 
-def sums(encoder, depth, cache, examples, machine=None):
-    features = Features([encoder], [depth], cache, machine=machine)
+def sums(encoder, depth, cache, examples, dtype=torch.float32):
+    features = Features([encoder], [depth], cache, False, Machine(CPU, dtype))
     return features.map(lambda frames: encoder.sums(frames[0]), plain_clips(examples), "")
 
 
@@ -61,13 +61,13 @@ def test_frozen_layers_run_in_the_stages_precision_which_the_cache_tells_apart(t
     encoder, (cache, examples) = encoder_of(), cached_clips(tmp_path)
     passes = passes_through(encoder.layers[0].feed_forward)
     for dtype in (torch.bfloat16, torch.float32):
-        sums(encoder, 2, cache, examples, Machine(CPU, dtype))
+        sums(encoder, 2, cache, examples, dtype)
     assert [output.dtype for output in passes] == [torch.bfloat16, torch.float32]
 
 
 def test_an_interrupted_frozen_pass_forms_the_same_batch_again(tmp_path):
     encoder, (cache, examples) = encoder_of(), cached_clips(tmp_path)
-    features, passes = Features([encoder], [1], cache), passes_through(encoder.layers[0])
+    features, passes = Features([encoder], [1], cache, False, Machine(CPU)), passes_through(encoder.layers[0])
     features.keep(examples)
     for example in examples[3:]:
         next(tmp_path.rglob(f"{features.shelves[0].entry(example)}.npy")).unlink()

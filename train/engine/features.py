@@ -47,10 +47,10 @@ class Features:
         encoders: Sequence[Encoder],
         depths: Sequence[int | None],
         cache: Cache,
-        shared_front_end: bool = False,
-        machine: Machine | None = None,
+        shared_front_end: bool,
+        machine: Machine,
     ) -> None:
-        self._cache, self._machine = cache, machine or Machine(encoders[0].model.device)
+        self._cache, self._machine = cache, machine
         fronts = [encoders[0] if shared_front_end else encoder for encoder in encoders]
         self._branches = [
             _Branch(encoder, front, [] if depth is None else _shelves(encoder, front, depth, self._machine.dtype))

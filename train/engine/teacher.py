@@ -17,11 +17,10 @@ from valtiming.train.engine.features import Features
 from valtiming.train.engine.machine import Machine
 
 
-def ask_teacher(folder: Path, rows: Sequence[Row], cache: Cache, machine: Machine | torch.device) -> list[np.ndarray]:
+def ask_teacher(folder: Path, rows: Sequence[Row], cache: Cache, machine: Machine) -> list[np.ndarray]:
     """For each clean clip, cropped as the teacher hears it: the log-odds of "validate", then any emotions' chances."""
     if not rows:
         return []
-    machine = machine if isinstance(machine, Machine) else Machine(machine)
     teacher = load_torch_model(folder).eval().to(machine.device)
     depths = [len(encoder.layers) for encoder in teacher.encoders]
     features = Features(teacher.encoders, depths, cache, teacher.config.shared_front_end, machine)
