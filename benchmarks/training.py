@@ -108,6 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", help="recipe settings, such as encoder.frozen_layers=3")
     parser.add_argument("--stage", action="append", choices=STAGES, help="measure only this one; may be repeated")
+    parser.add_argument("--clips", type=int, default=128 if gpu else 32, help="to train on")
     args = parser.parse_args()
     print_load()
     with tempfile.TemporaryDirectory() as scratch:
@@ -116,7 +117,7 @@ def main() -> None:
         if gpu:  # full size, and no network
             HubertModel(AutoConfig.for_model(**HUBERT_LARGE)).save_pretrained(folder / "backbone")
             backbone = [f"encoder.backbone={folder / 'backbone'}"]
-        lengths = np.random.default_rng(0).lognormal(np.log(2.2), 0.5, 130 if gpu else 34)
+        lengths = np.random.default_rng(0).lognormal(np.log(2.2), 0.5, args.clips + 2)
         data = f"data={{corpus: folder, dir: {write_corpus(folder / 'corpus', lengths)}}}"
         for stage in args.stage or STAGES:
             alone = [f"{other}.enabled=false" for other in STAGES if other != stage]
