@@ -23,13 +23,14 @@ from calls import page_code, pcm_chunks
 from speech import EXAMPLES, RATE, monologue, mulaw, utterance
 from valtiming.cli import main
 
+UNSET = ("VALTIMING_TOKEN", "ORT_DISABLE_TELEMETRY")
 END_TURN = json.dumps({"type": "end_turn"})
 
 
 @contextmanager
 def serving(*arguments, cwd=None, **environment):
     command = [sys.executable, "-m", "valtiming", "serve", "--port", "0", *arguments]
-    environment = {name: value for name, value in os.environ.items() if name != "VALTIMING_TOKEN"} | environment
+    environment = {name: value for name, value in os.environ.items() if name not in UNSET} | environment
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=cwd, env=environment) as process:
         try:
             yield process, next(int(m[1]) for line in process.stderr if (m := re.search(r"127.0.0.1:(\d+)", line)))
