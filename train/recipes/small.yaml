@@ -1,9 +1,10 @@
 # The paper's three stages, cut down to run on two CPU cores.
 #   valtiming train small --output DIR data.dir=FOLDER
 encoder:
-  backbone: facebook/wav2vec2-base-960h
-  layers: 4
-  frozen_layers: 3
+  backbone: openai/whisper-base
+  layers: 6
+  frozen_layers: 5
+  block_seconds: 4
   pooling: mean_std
   layer_mix: true
   standardize: true
