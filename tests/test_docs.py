@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
-@pytest.mark.parametrize("page", ["README.md", "model_card.md", "docs/detection.md", "docs/onnx.md"])
+@pytest.mark.parametrize("page", ["README.md", "README.ja.md", "model_card.md", "docs/detection.md", "docs/onnx.md"])
 def test_python_samples_run_and_print(page, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     samples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from valtiming.data_builders.answers.makers import is_draft
+from valtiming.data_builders.answers.makers import UNSIGNED, is_draft
 from valtiming.data_builders.answers.matching import match_rows
 from valtiming.data_builders.answers.merging import read_answers
 from valtiming.data_builders.answers.sheets import Cells, is_sheet, read_sheet
@@ -13,7 +13,6 @@ from valtiming.data_builders.paths import AudioFinder
 from valtiming.data_builders.schema import Corpus, ReadOptions, Row
 from valtiming.errors import ValTimingError
 
-UNSIGNED = "edited"  # who corrected a label and left `labelled_by` as it was
 
 
 class Corrections:
