@@ -1,14 +1,17 @@
-"""Each command as a whole process, once, on a small and a large input. Training has benchmarks of its own."""
+"""Each command as a whole process, and each Python call, on a small and a large input. Training has its own scripts."""
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import DIALOGUE, VALTIMING, print_load, process, speech, write_corpus, write_wav
+from common import DIALOGUE, VALTIMING, print_load, process, side_by_side, speech, write_corpus, write_wav
 
+import valtiming
+from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.cli import COMMANDS
-from valtiming.formats.tables import write_table
+from valtiming.formats.tables import read_table, write_table
 
 
 def tables(folder: Path, count: int) -> tuple[Path, Path]:
@@ -37,45 +40,57 @@ def tables(folder: Path, count: int) -> tuple[Path, Path]:
     return folder / f"scores-{count}.csv", folder / f"turns-{count}.csv"
 
 
-def main() -> None:
-    def timed(title: str, *command: object) -> None:
-        print("{}: {:.2f} s, {:.0f} MB".format(title, *process(*command)), flush=True)
+def timed(title: str, *command: object) -> None:
+    print("{}: {:.2f} s, {:.0f} MB".format(title, *process(*command)), flush=True)
 
+
+def python_calls() -> None:
+    detector = valtiming.load()
+
+    def turn(clip: np.ndarray) -> None:
+        stream = detector.stream(SAMPLE_RATE)
+        stream.feed(clip), stream.peek(), stream.end_turn()
+
+    for seconds in (1.7, 95):
+        clip = speech(seconds, seed=5)
+        calls = {name: partial(getattr(detector, name), clip, SAMPLE_RATE) for name in ("score", "analyze", "detect")}
+        calls["feed, peek and end_turn"] = partial(turn, clip)
+        for name, taken in zip(calls, side_by_side(list(calls.values()), 3), strict=True):
+            print(f"{name}, {seconds} s of speech: {1000 * taken:.0f} ms")
+
+
+def table_commands(folder: Path, count: int) -> None:
+    scores, turns = tables(folder, count)
+    labels = folder / f"labels-{count}.csv"
+    timed(f"evaluate, {count} predictions", VALTIMING, "evaluate", "--predictions", scores)
+    timed(f"data split, {count} rows", VALTIMING, "data", "split", scores, "--output", folder / f"split-{count}.csv")
+    timed(f"data label, {count} turns", VALTIMING, "data", "label", turns, "--output", labels)
+    sheets = [folder / f"{name}-{count}.csv" for name in ("aiko", "ben")]
+    for seed, sheet in enumerate(sheets):
+        answers = np.random.default_rng(seed).integers(2, size=count)
+        rows = zip(read_table(labels).rows, answers, strict=True)
+        write_table(sheet, [row | {"label": int(answer), "labelled_by": sheet.stem} for row, answer in rows])
+    timed(f"data agree, {count} rows", VALTIMING, "data", "agree", *sheets)
+    timed(f"data check, {count} rows", VALTIMING, "data", "check", labels)
+
+
+def main() -> None:
     print_load()
     slowest = max((process(VALTIMING, name, "--help")[0], name) for name in COMMANDS)
     print("the slowest --help: {:.2f} s ({})".format(*slowest))
-    timed("import valtiming", sys.executable, "-c", "import valtiming")
     timed("import and load", sys.executable, "-c", "import valtiming; valtiming.load()")
+    python_calls()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         talk, short = write_wav(folder / "talk.wav", DIALOGUE), write_wav(folder / "short.wav", speech(3)[None])
         timed("detect, 25 s of dialogue", VALTIMING, "detect", talk)
         timed("detect, 200 files of 3 s", VALTIMING, "detect", *[short] * 200)
-        (folder / "pcm").write_bytes((np.tile(DIALOGUE.sum(0), 12) * 32767).astype("<i2").tobytes())
-        timed("listen, 5 min of PCM", "sh", "-c", '"$0" listen < "$1"', VALTIMING, folder / "pcm")
+        for repeats in (1, 12):
+            (folder / "pcm").write_bytes((np.tile(DIALOGUE.sum(0), repeats) * 32767).astype("<i2").tobytes())
+            timed(f"listen, {25 * repeats} s of PCM", "sh", "-c", '"$0" listen < "$1"', VALTIMING, folder / "pcm")
         for count in (200, 20_000):
-            scores, turns = tables(folder, count)
-            timed(f"evaluate, {count} predictions", VALTIMING, "evaluate", "--predictions", scores)
-            timed(
-                f"data split, {count} rows",
-                VALTIMING,
-                "data",
-                "split",
-                scores,
-                "--output",
-                folder / f"split-{count}.csv",
-            )
-            timed(
-                f"data label, {count} turns",
-                VALTIMING,
-                "data",
-                "label",
-                turns,
-                "--output",
-                folder / f"labels-{count}.csv",
-            )
+            table_commands(folder, count)
         corpus = write_corpus(folder / "corpus", [3] * 200)
-        timed("data check, 200 clips", VALTIMING, "data", "check", corpus)
         timed("evaluate the starter, 198 clips", VALTIMING, "evaluate", "--data", corpus, "--split", "train")
         timed("export the starter", VALTIMING, "export", folder / "exported")
         timed("publish --dry-run", VALTIMING, "publish", "someone/model", "--dry-run")
