@@ -14,7 +14,6 @@ from valtiming.data_builders.schema import Corpus, ReadOptions, Row
 from valtiming.errors import ValTimingError
 
 
-
 class Corrections:
     """Read from the table at `output`. There are none if it is missing, or if it names no label's maker."""
 

@@ -27,7 +27,7 @@ FILES = {
         "--data ann.csv --save-predictions {}": ["mine.csv"],
     },
 }
-# These take no --overwrite: they write only where nothing is, or go on from their own work.
+# These write only where nothing is, or go on from their own work. Those in RERUN can be told to replace that work.
 NEVER = {
     "annotate": {"talk.opus --output {}": ["mine.csv"]},
     "train": {"small data.dir=ann.csv --output mine": ["mine/model/config.json"]},
@@ -35,6 +35,7 @@ NEVER = {
     "export": {"mine": ["mine/model.onnx"]},
     "publish": {"me/model --dry-run --keep mine": ["mine/README.md"]},
 }
+RERUN = ("train", "reproduce")
 WRITE_NOTHING = {"listen", "serve", "demo", "data check", "data phrases"}
 
 
@@ -78,6 +79,12 @@ def test_a_users_file_survives(line, name, capsys):
     assert_refused_and_untouched(line, name, capsys)
 
 
+@pytest.mark.parametrize(("line", "name"), cases({command: NEVER[command] for command in RERUN}))
+def test_overwrite_leaves_a_folder_that_is_no_run(line, name, capsys):
+    make_mine(name)
+    assert_refused_and_untouched(f"{line} --overwrite", name, capsys)
+
+
 @pytest.mark.parametrize(("line", "name"), cases(FILES))
 @pytest.mark.parametrize("kind", ["read-only", "a link to the recording", "a recording under this name"])
 def test_not_even_overwrite_replaces(kind, line, name, capsys):
@@ -114,4 +121,4 @@ def test_every_command_and_output_option_is_listed_here(command):
     for action in parser._actions:
         if action.dest.startswith(("out", "save", "report", "keep", "log", "record")):
             assert set(action.option_strings) & set(words)
-    assert ("--overwrite" in parser.format_usage()) == (command in FILES)
+    assert ("--overwrite" in parser.format_usage()) == (command in (*FILES, *RERUN))
