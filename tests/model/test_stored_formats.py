@@ -7,6 +7,9 @@ import pytest
 import yaml
 
 import valtiming
+from speech import DIALOGUE
+from valtiming.inference.backends import load_torch_model
+from valtiming.inference.store import read_config
 from valtiming.train.recipes.loading import load_recipe
 
 STORED = Path(__file__).with_name("format-1")
@@ -20,6 +23,15 @@ def test_a_stored_model_gives_the_scores_it_gave(name, expected):
     ]
     assert [detector.score(chirp, 16_000) for chirp in chirps] == pytest.approx(expected, abs=1e-4)
     assert detector.threshold == 0.4
+
+
+@pytest.mark.parametrize("name", ["full", "compact"])
+def test_a_stored_model_saved_again_has_the_present_format_and_the_same_answers(name, tmp_path):
+    load_torch_model(STORED / name).save_pretrained(tmp_path)
+    assert (read_config(STORED / name)["format_version"], read_config(tmp_path)["format_version"]) == (1, 2)
+    old, new = (valtiming.load(folder).detect(DIALOGUE) for folder in (STORED / name, tmp_path))
+    assert old == new and old[0].emotion is None
+    assert (tmp_path / "hearing_valtiming.py").exists()
 
 
 def test_a_stored_recipe_keeps_every_setting():
