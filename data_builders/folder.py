@@ -9,7 +9,7 @@ from pathlib import Path
 from valtiming.audio.decoding import AUDIO_SUFFIXES
 from valtiming.data_builders import values
 from valtiming.data_builders.answers.sheets import is_sheet, read_sheet, sheets_among
-from valtiming.data_builders.paths import AudioFinder, files_in, files_under
+from valtiming.data_builders.paths import AudioFinder, files_in, files_under, one_form
 from valtiming.data_builders.schema import Corpus, ReadOptions, Row
 from valtiming.errors import ValTimingError
 from valtiming.formats.annotations import ANNOTATION_SUFFIXES, is_annotation, read_tiers, split_choice
@@ -45,6 +45,9 @@ def read_folder(path: Path, options: ReadOptions, corpus: Corpus) -> None:
             f"{path}: no labels found. Add a metadata.csv with the columns file_name and {options.require[0]}, or a "
             "TextGrid, ELAN or Audacity file beside each recording. `valtiming data label` drafts labels for dialogues"
         )
+    recordings, again = one_form(recordings)
+    for recording in again:
+        corpus.note("other forms of a recording, such as its video, ignored", str(recording))
     for recording in recordings:
         with collecting(corpus):
             _read_recording(recording, beside[recording], options, corpus)
@@ -148,7 +151,7 @@ def files_beside(recordings: list[Path], suffixes: tuple[str, ...]) -> dict[Path
 
 
 def recording_beside(file: Path) -> Path:
-    found = [path for path in files_in(file.parent, AUDIO_SUFFIXES) if fold(path.stem) == fold(file.stem)]
+    found, _ = one_form([path for path in files_in(file.parent, AUDIO_SUFFIXES) if fold(path.stem) == fold(file.stem)])
     if len(found) != 1:
         raise ValTimingError(f"{file}: expected one recording beside it, such as {file.stem}.wav; found {len(found)}")
     return found[0]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
+from valtiming.audio.decoding import AUDIO_SUFFIXES
 from valtiming.errors import ValTimingError
 from valtiming.formats.values import fold
 
@@ -23,6 +24,13 @@ def files_under(folder: Path, suffixes: Sequence[str]) -> list[Path]:
 
 def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
     return sorted(path for path in folder.iterdir() if _visible(path.name) and path.suffix.lower() in suffixes)
+
+
+def one_form(recordings: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """Of talk.wav and talk.mp4, the one that comes first in AUDIO_SUFFIXES; and the forms that this leaves out."""
+    by_preference = sorted(recordings, key=lambda file: -AUDIO_SUFFIXES.index(file.suffix.lower()))
+    chosen = set({file.with_suffix(""): file for file in by_preference}.values())
+    return [file for file in recordings if file in chosen], [file for file in recordings if file not in chosen]
 
 
 def _visible(name: str) -> bool:

@@ -21,7 +21,7 @@ from valtiming.data_builders.drafting.transcripts import (
 from valtiming.data_builders.drafting.voices import channel_turns, side_turns, take_turns, with_channels
 from valtiming.data_builders.drafting.whisper import WhisperUnavailable
 from valtiming.data_builders.folder import collecting, files_beside
-from valtiming.data_builders.paths import files_under, settled
+from valtiming.data_builders.paths import files_under, one_form, settled
 from valtiming.data_builders.schema import Corpus
 from valtiming.data_builders.speakers import Speakers, check_voices, warn_unused
 from valtiming.errors import ValTimingError
@@ -62,7 +62,9 @@ def find_dialogues(
                 found.note("transcripts that hold no speech", str(transcript))
             for audio, said in by_audio.items():
                 versions[audio][transcript] = said
-    bare = _one_form([audio for audio in recordings if audio not in versions], found)
+    bare, again = one_form([audio for audio in recordings if audio not in versions])
+    for audio in again:
+        found.note(_AGAIN, str(audio))
     transcribed = _transcribed(versions, bare, silence, found)
     raise_problems(found.problems, limit=None)
     warn_unused(speakers or {}, [*versions, *recordings])
@@ -79,15 +81,6 @@ def find_dialogues(
                 return
         else:
             yield dialogue
-
-
-def _one_form(recordings: list[Path], found: Corpus) -> list[Path]:
-    """Of talk.wav and talk.mp4, the one that comes first in AUDIO_SUFFIXES."""
-    first: dict[Path, Path] = {}
-    for audio in sorted(recordings, key=lambda audio: AUDIO_SUFFIXES.index(audio.suffix.lower())):
-        if first.setdefault(audio.with_suffix(""), audio) != audio:
-            found.note(_AGAIN, str(audio))
-    return [audio for audio in recordings if first[audio.with_suffix("")] == audio]
 
 
 def _transcribed(

@@ -274,3 +274,12 @@ for command in ("check .", "split metadata.csv -o s.csv", "label said.csv -o d.c
 assert not {"torch", "transformers", "datasets", "pandas"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("given", [".", "talk.TextGrid"])
+def test_a_video_beside_its_sound_is_no_second_recording(tmp_path, given):
+    shutil.copy(write_audio(tmp_path / "talk.wav", 5), tmp_path / "talk.mov")
+    write_textgrid(tmp_path / "talk.TextGrid", {"label": [(0, 1, "validate"), (2, 3, "non-validate")]}, 5)
+    corpus = read_corpus("folder", tmp_path / given, ratios=[1, 0, 0])
+    assert not corpus.problems
+    assert [row.audio for row in corpus.rows] == [str(tmp_path / "talk.wav")] * 2

@@ -23,7 +23,7 @@ from valtiming.data_builders.answers.sheets import (
     read_sheet,
 )
 from valtiming.data_builders.folder import folder_split, listing_tables, read_labels
-from valtiming.data_builders.paths import files_under, name_from, settled
+from valtiming.data_builders.paths import files_under, name_from, one_form, settled
 from valtiming.data_builders.schema import ReadOptions, Row
 from valtiming.data_builders.speakers import Speakers, check_voices, speaker_of, warn_unused
 from valtiming.errors import ValTimingError
@@ -154,7 +154,9 @@ def _merge_tables(path: Path, sheet: _Listing, output: Path, encoding: str, chan
     if not path.is_dir():
         is_audio = path.suffix.lower() in AUDIO_SUFFIXES
         return [settled(path)] if is_audio else _merge_table(path, sheet, output, options, channel)
-    recordings = list(map(settled, files_under(path, AUDIO_SUFFIXES)))
+    recordings, again = one_form(list(map(settled, files_under(path, AUDIO_SUFFIXES))))
+    if again:
+        logger.warning("other forms of a recording, such as its video, ignored: %d (first %s)", len(again), again[0])
     tables = [table for table in listing_tables(path, options) if table.resolve() != output.resolve()]
     if not tables and not recordings:
         raise ValTimingError(f"{path}: the folder holds no metadata.csv and no audio")
