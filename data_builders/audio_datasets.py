@@ -60,15 +60,10 @@ def _clips(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [{"bytes": clips[index], "path": f"{index}.wav"} for index in range(len(rows))]
 
 
-def as_folder(source: FilePath) -> FilePath:
-    """A saved dataset, or one on the Hub, as a cached folder of clips with a table. Any other source as it is."""
+def as_folder(source: FilePath) -> Path:
+    """A saved dataset, or one on the Hub, as a cached folder of clips with a table."""
     path = Path(source).expanduser()
-    saved = (path / "dataset_dict.json").exists() or all(
-        (path / f"{n}.json").exists() for n in ("state", "dataset_info")
-    )
-    on_hub = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) and not path.parent.exists()
-    if not (saved or on_hub):
-        return source
+    saved = path.exists()
     try:
         found = datasets.load_from_disk(str(path)) if saved else datasets.load_dataset(source)
     except Exception as error:  # the Hub client passes on its HTTP library's errors as well as its own

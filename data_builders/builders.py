@@ -2,13 +2,11 @@
 
 import hashlib
 import logging
-import os
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import datasets
 
-from valtiming.data_builders.audio_datasets import as_folder
 from valtiming.data_builders.corpus import Sources, raise_problems, read_corpus
 from valtiming.data_builders.schema import EMOTIONS, LABELS, SENTIMENTS, SPLITS, Row
 
@@ -67,10 +65,6 @@ class Folder(CorpusBuilder):
     """Clips or long recordings, with labels in a table or beside each recording; or a dataset of clips."""
 
     corpus = "folder"
-
-    def __init__(self, data_dir: Sources = None, **options: Any) -> None:
-        sources = [data_dir] if isinstance(data_dir, str | os.PathLike) else data_dir or []
-        super().__init__([as_folder(source) for source in sources], **options)
 
 
 class MeldST(CorpusBuilder):

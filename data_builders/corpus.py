@@ -12,6 +12,7 @@ from valtiming.data_builders.checking import checks as checking
 from valtiming.data_builders.folder import collecting, read_folder
 from valtiming.data_builders.jvnv import read_jvnv
 from valtiming.data_builders.meld_st import HUB_ID, download_meld_st, read_meld_st
+from valtiming.data_builders.paths import is_dataset
 from valtiming.data_builders.schema import Corpus, ReadOptions, Row, SplitBy
 from valtiming.data_builders.splitting.assigning import TooFewGroups, assign_splits, checked_ratios
 from valtiming.data_builders.splitting.grouping import find_groups, note_lookalikes
@@ -125,7 +126,13 @@ def _paths(name: str, data_dir: Sources) -> list[Path]:
         return [download_meld_st()]
     if not given or not all(map(os.fspath, given)):
         raise ValTimingError(f"the {name} corpus needs a data folder")
-    return [Path(path).expanduser() for path in given]
+    return [_unpacked(path) if name == "folder" and is_dataset(path) else Path(path).expanduser() for path in given]
+
+
+def _unpacked(source: FilePath) -> Path:
+    from valtiming.data_builders.audio_datasets import as_folder  # `datasets` takes seconds to import
+
+    return as_folder(source)
 
 
 def _keep_required(corpus: Corpus, require: Sequence[str]) -> None:

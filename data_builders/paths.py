@@ -1,12 +1,24 @@
 """Finding a corpus's files, whichever system named them."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 from valtiming.audio.decoding import AUDIO_SUFFIXES
 from valtiming.errors import ValTimingError
+from valtiming.formats.tables import FilePath, names_a_format
 from valtiming.formats.values import fold
+
+
+def is_dataset(source: FilePath) -> bool:
+    """Whether `datasets` saved it, or it is a Hub id. A mistyped path to a file is not sent to the Hub."""
+    path = Path(source).expanduser()
+    if isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) and not path.parent.exists():
+        return not names_a_format(path)
+    return (path / "dataset_dict.json").exists() or all(
+        (path / name).exists() for name in ("state.json", "dataset_info.json")
+    )
 
 
 def files_under(folder: Path, suffixes: Sequence[str]) -> list[Path]:

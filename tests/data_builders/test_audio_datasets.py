@@ -95,6 +95,21 @@ def test_a_hub_dataset_is_read_as_its_corpus_was(clips, corpus_dir, monkeypatch)
         load_corpus("folder", "me/other")
 
 
+def test_data_check_reads_a_dataset_as_training_does(clips, tmp_path, monkeypatch, capsys):
+    clips.save_to_disk(tmp_path / "saved")
+    monkeypatch.setattr(datasets, "load_dataset", {"me/talks": clips}.__getitem__)
+    for source in (str(tmp_path / "saved"), "me/talks"):
+        assert main(["data", "check", source, "--json"]) == 0
+        splits = json.loads(capsys.readouterr().out)["splits"]
+        assert [splits[name]["utterances"] for name in clips] == [24, 8, 8]
+
+
+def test_a_mistyped_path_to_a_table_is_not_asked_of_the_hub(monkeypatch):
+    monkeypatch.setattr(datasets, "load_dataset", pytest.fail)
+    with pytest.raises(ValTimingError, match=r"tlaks/labels\.csv: no such file or folder$"):
+        load_corpus("folder", "tlaks/labels.csv")
+
+
 def test_an_unsplit_dataset_is_split_by_speaker_and_a_changed_one_is_read_anew(clips, tmp_path):
     whole = datasets.concatenate_datasets(list(clips.values()))
     for rows in (40, 39):

@@ -11,7 +11,7 @@ logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", nargs="+", metavar="DATA", help="a folder, table or annotation file; several combine")
+    parser.add_argument("data", nargs="+", metavar="DATA", help="folders, tables, annotation files or datasets")
     parser.add_argument("--corpus", choices=["folder", "meld_st", "jvnv", "tesc"], default="folder", help="the layout")
     parser.add_argument("--label-column", metavar="COLUMN", help="the column of timing labels (default: label)")
     parser.add_argument("--unlabelled", action="store_true", help="check audio that needs no labels")
