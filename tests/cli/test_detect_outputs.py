@@ -7,8 +7,10 @@ from xml.etree import ElementTree
 import openpyxl
 import pytest
 
+from saved_talks import TALK, rttm
 from speech import monologue, write
 from valtiming.cli import main
+from valtiming.formats.segments import load_segments
 from valtiming.formats.tables import read_table
 from valtiming.inference.output import COLUMNS
 
@@ -62,3 +64,24 @@ def test_one_existing_file_stops_all_the_work_until_it_may_be_replaced(tmp_path)
     assert not (tmp_path / "a.TextGrid").exists()
     assert main([*command, "--overwrite"]) == 0
     assert "validate" in (tmp_path / "b.TextGrid").read_text()
+
+
+@pytest.fixture
+def one_microphone(tmp_path):
+    write("talk.wav", monologue(5, pause=0))
+    (tmp_path / "talk.rttm").write_text(rttm())
+    return ["detect", "talk.wav", "--segments", "talk.rttm"]
+
+
+@pytest.mark.parametrize("output", ["x.csv", "x.jsonl", "x.TextGrid", "x.eaf", "x.txt --format audacity"])
+def test_a_diarisers_speakers_are_written_and_read_back(one_microphone, output):
+    assert main([*one_microphone, "--output", *output.split()]) == 0
+    found = load_segments(output.split()[0], audio="talk.wav")
+    assert [(segment.speaker, segment.start, segment.end) for segment in found] == [line[:3] for line in TALK]
+
+
+def test_each_speaker_on_one_microphone_has_a_gap_of_their_own(one_microphone, capsys):
+    assert main([*one_microphone, "--threshold", "0", "--min-gap", "20"]) == 0
+    header, *rows = (line.split() for line in capsys.readouterr().out.splitlines())
+    answers = [(row[header.index("speaker")], row[header.index("decision")]) for row in rows]
+    assert answers == [("Aiko", "validate"), ("Ben", "validate"), ("Aiko", "non-validate"), ("Ben", "non-validate")]

@@ -123,7 +123,7 @@ def test_each_form_gives_the_same_segments(put, form):
     name = f"talk.{form.rpartition('.')[2]}"
     put({name: SAVED.get(form, rttm())})
     found = load_segments(f"{name}#Aiko,Ben" if "exponent" in form else name, audio="talk.wav")
-    assert [(segment.start, segment.end) for segment in found] == [line[1:3] for line in TALK]
+    assert [(segment.speaker, segment.start, segment.end) for segment in found] == [line[:3] for line in TALK]
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ class Segment:
     channel: int | None
     start: float | None
     end: float | None
+    speaker: str | None = None
 
 
 _OVERRUN = SAMPLE_RATE // 2  # annotation tools and decoders disagree slightly on where a recording ends

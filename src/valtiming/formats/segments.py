@@ -33,8 +33,15 @@ def load_segments(
         said = _from_table(path, encoding)
     said = _of_recording(said, file, recording)
     check_seconds([(piece.start, piece.end) for piece in said], file, recording)
-    found = {(piece.channel, piece.start, piece.end) for piece in said}
-    return [Segment(*segment) for segment in sorted(found, key=lambda s: (s[1], s[2], s[0] or 0))]
+    names = _speakers(said)
+    found = {(piece.channel, piece.start, piece.end): names.get(piece.voice[0]) for piece in said}
+    return [Segment(*place, found[place]) for place in sorted(found, key=lambda s: (s[1], s[2], s[0] or 0))]
+
+
+def _speakers(said: Sequence[Said]) -> dict[str, str]:
+    """Each speaker's first spelling. A lone name tells nobody apart, and is as often a tier's title."""
+    names = {piece.voice[0]: " ".join(piece.speaker.split()) for piece in reversed(said) if piece.speaker}
+    return names if len(names) > 1 else {}
 
 
 def _from_tiers(path: FilePath, encoding: str, audio: Path | None, silence: float) -> list[Said]:
@@ -53,7 +60,7 @@ def _from_tiers(path: FilePath, encoding: str, audio: Path | None, silence: floa
 def _from_table(path: FilePath, encoding: str) -> list[Said]:
     table = read_table(path, encoding)
     start, end = table.need("start"), table.need("end")
-    channel, file = table.find("channel") or "", table.find("file_name") or ""
+    speaker, channel, file = (table.find(name) or "" for name in ("speaker", "channel", "file_name"))
     named = any(row.get(file) for row in table.rows)
     said = []
     for source, row in table:
@@ -62,7 +69,7 @@ def _from_table(path: FilePath, encoding: str) -> list[Said]:
                 raise ValTimingError("the start and the end are empty")
             if named and not row[file]:
                 raise ValTimingError("the file name is empty, where other rows have one")
-            said.append(Said(*span, "", None, parse_channel(row.get(channel, "")), row.get(file) or None))
+            said.append(Said(*span, "", row.get(speaker), parse_channel(row.get(channel, "")), row.get(file) or None))
         except ValTimingError as error:
             raise ValTimingError(f"{source}: {error}") from error
     return said

@@ -22,6 +22,7 @@ class Decision:
     validate: bool
     emotion: str | None = None  # the likeliest; None for a model with no emotion head
     emotions: dict[str, float] | None = field(default=None, hash=False)  # each one's probability
+    speaker: str | None = None  # where given segments name their speakers
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,15 @@ class Reading:
     def emotion(self) -> str | None:
         return max(self.emotions, key=self.emotions.__getitem__) if self.emotions else None
 
-    def at(self, channel: int, start: float, end: float) -> Decision:
+    def at(self, channel: int, start: float, end: float, speaker: str | None = None) -> Decision:
         """As a decision that a `Policy` has yet to answer."""
-        return Decision(channel, start, end, self.probability, False, self.emotion, self.emotions)
+        return Decision(channel, start, end, self.probability, False, self.emotion, self.emotions, speaker)
 
 
 class Policy:
     """Turns probabilities into answers, taken in order of their end times.
 
-    "Validate" needs a probability of at least `threshold`, and `min_gap` seconds since that channel's last validation.
+    "Validate" needs a probability of at least `threshold`, and `min_gap` seconds since that speaker's last validation.
     """
 
     def __init__(self, threshold: float, min_gap: float = 0.0) -> None:
@@ -53,7 +54,7 @@ class Policy:
         if not min_gap >= 0:
             raise ValTimingError(f"the minimum gap must be 0 seconds or more, not {min_gap}")
         self.threshold, self.min_gap = threshold, min_gap
-        self._last: dict[int, float] = {}
+        self._last: dict[tuple[int, str | None], float] = {}
 
     def decide(self, heard: Decision) -> Decision:
         decision = self.answer(heard)
@@ -63,11 +64,12 @@ class Policy:
 
     def answer(self, heard: Decision, waited: float = 0.0) -> Decision:
         """Starts no gap. At least `waited` seconds have passed since the last validation, whatever the audio says."""
-        rested = max(heard.end - self._last.get(heard.channel, -math.inf), waited) >= self.min_gap
+        last = self._last.get((heard.channel, heard.speaker), -math.inf)
+        rested = max(heard.end - last, waited) >= self.min_gap
         return replace(heard, validate=bool(heard.probability >= self.threshold and rested))
 
     def remember(self, validation: Decision) -> None:
-        self._last[validation.channel] = validation.end
+        self._last[validation.channel, validation.speaker] = validation.end
 
 
 def decide(decisions: Iterable[Decision], threshold: float, min_gap: float = 0.0) -> list[Decision]:

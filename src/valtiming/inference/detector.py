@@ -124,7 +124,7 @@ class Detector:
                     reading = self.analyze(samples, SAMPLE_RATE)
                 except ValTimingError as error:
                     raise ValTimingError(f"the segment from {start:g} s to {end:g} s: {error}") from error
-                yield reading.at(segment.channel or 0, start, end)
+                yield reading.at(segment.channel or 0, start, end, segments[index].speaker)
 
 
 def load(

@@ -53,7 +53,7 @@ def render(
         case "eaf":
             return elan_text(_tiers(decisions), file, folder)
         case "audacity":
-            return audacity_text(Interval(d.start, d.end, f"channel {d.channel}: {_caption(d)}") for d in decisions)
+            return audacity_text(Interval(d.start, d.end, f"{_voice(d)}: {_caption(d)}") for d in decisions)
     raise ValTimingError(f"unknown format {format!r}; use one of {', '.join(FORMATS)}")
 
 
@@ -67,29 +67,39 @@ def _answer(decision: Decision) -> str:
     return "validate" if decision.validate else "non-validate"
 
 
+def _voice(decision: Decision) -> str:
+    """In the form that a tier's name is read back from."""
+    return f"{decision.speaker or ''} channel {decision.channel}".lstrip()
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
 def _caption(decision: Decision) -> str:
     emotion = f", {decision.emotion}" if decision.emotion else ""
     return f"{_answer(decision)} ({decision.probability:.3f}{emotion})"
 
 
 def _table(file: str, decisions: Sequence[Decision], header: bool) -> str:
-    """The file comes last, so that the columns of several recordings line up."""
-    line = "{:>7}  {:>8}  {:>8}  {:>11}  {:<12}  {:<8}  {}\n".format
-    name = file if file.isprintable() else repr(file)
-    rows = (
-        line(d.channel, f"{d.start:.2f}", f"{d.end:.2f}", f"{d.probability:.3f}", _answer(d), d.emotion or "-", name)
-        for d in decisions
-    )
-    return header * line("channel", "start", "end", "probability", "decision", "emotion", "file") + "".join(rows)
+    """The file comes last, so that several recordings line up. The speakers' column is there if any is named."""
+    speakers = [_printable(decision.speaker or "-") for decision in decisions]
+    width = max(map(len, ["speaker", *speakers])) + 2 if any(decision.speaker for decision in decisions) else 0
+    line = "{:>7}  {:>8}  {:>8}  {:>11}  {:<12}  {:<8}  {:<{width}.{width}}{}\n".format
+    rows = [("channel", "start", "end", "probability", "decision", "emotion", "speaker", "file")] * header
+    for d, speaker in zip(decisions, speakers, strict=True):
+        numbers = str(d.channel), f"{d.start:.2f}", f"{d.end:.2f}", f"{d.probability:.3f}"
+        rows.append((*numbers, _answer(d), d.emotion or "-", speaker, _printable(file)))
+    return "".join(line(*row, width=width) for row in rows)
 
 
 def _tiers(decisions: Sequence[Decision]) -> list[Tier]:
-    """A tier a channel. A tier's intervals cannot overlap, so any that do go on to "channel 0 (2)"."""
+    """A tier a voice. A tier's intervals cannot overlap, so any that do go on to "channel 0 (2)"."""
     tiers: dict[str, list[Interval]] = {}
-    for decision in sorted(decisions, key=lambda d: (d.channel, d.start, d.end)):
-        name, layer = f"channel {decision.channel}", 1
+    for decision in sorted(decisions, key=lambda d: (d.channel, d.speaker or "", d.start, d.end)):
+        name, layer = _voice(decision), 1
         while name in tiers and tiers[name][-1].end > decision.start:
             layer += 1
-            name = f"channel {decision.channel} ({layer})"
+            name = f"{_voice(decision)} ({layer})"
         tiers.setdefault(name, []).append(Interval(decision.start, decision.end, _caption(decision)))
     return [Tier(name, intervals) for name, intervals in tiers.items()] or [Tier("channel 0", [])]
