@@ -77,6 +77,9 @@ def measure(stage: str, trainer) -> None:
     trained = [parameter for parameter in plain.parameters() if parameter.requires_grad]
     plain_optimizer = torch.optim.AdamW(trained, args.learning_rate, weight_decay=0)
     ours, optimizer = trainer.accelerator.prepare(trainer.model, trainer.create_optimizer())
+    # A process's first pass sets its libraries up, which would count against whichever side went first.
+    plain_loss(stage, plain, validation[0].row, trainer.targets(validation, None)[0], device).backward()
+    plain_optimizer.zero_grad()
     seconds, start = np.zeros((EPOCHS, 2)), clock(device)
     prepare(trainer.job.rows["train"], trainer.hearing, Cache(trainer.job.folder / "cold"), trainer.machine.each)
     loader = trainer.get_train_dataloader()
