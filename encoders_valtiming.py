@@ -203,6 +203,7 @@ class BlockEncoder(Encoder):
 
     block_samples: int
     dynamic_range = 6.0  # log10 of power: 60 dB. Below that lie dither and codec noise, which should not count.
+    bins = 181  # of the spectrum, up to 7.2 kHz. Above that, resamplers and codecs disagree.
 
     def __init__(self, model: Any, normalize: bool, layer_mix: bool | str) -> None:
         super().__init__(model, normalize, layer_mix)
@@ -212,11 +213,11 @@ class BlockEncoder(Encoder):
         # Constants, not buffers: these would be zeroed on loading, or rounded in a half-precision file.
         with torch.device("cpu"):
             time = torch.arange(WINDOW_SAMPLES, dtype=torch.float64)
-            angles = torch.outer(time[: WINDOW_SAMPLES // 2 + 1], time) * (2 * torch.pi / WINDOW_SAMPLES)
+            angles = torch.outer(time[: self.bins], time) * (2 * torch.pi / WINDOW_SAMPLES)
             window = torch.hann_window(WINDOW_SAMPLES, dtype=torch.float64)
             self._fourier = (torch.cat([angles.cos(), angles.sin()]) * window).float()[:, None]
-            mel = mel_filter_bank(len(angles), model.config.num_mel_bins, 0, 8000, SAMPLE_RATE, "slaney", "slaney")
-            mel[round(len(angles) * 0.9) :] = 0  # resamplers and codecs disagree above 7.2 kHz
+            sizes = WINDOW_SAMPLES // 2 + 1, model.config.num_mel_bins
+            mel = mel_filter_bank(*sizes, 0, 8000, SAMPLE_RATE, "slaney", "slaney")[: self.bins]
             self._mel = torch.from_numpy(mel).float().T[..., None].contiguous()
 
     @property

@@ -13,4 +13,5 @@ def onnx_session(path: Path, threads: int) -> Any:
     options.log_severity_level = 3
     # Between calls, leave the cores to the rest of the voice agent.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    slower = ["SkipLayerNormFusion"]  # on a CPU, the fused kernel takes longer than the two that it replaces
+    return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"], disabled_optimizers=slower)

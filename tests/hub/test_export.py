@@ -57,6 +57,20 @@ def test_the_starters_weights_lose_nothing_in_int8():
     assert min(abs(matrix - weights).max() for matrix in matrices if matrix.shape == weights.shape) < 1e-3
 
 
+@pytest.mark.parametrize("rounded", [True, False])
+def test_whispers_convolutions_run_in_int8_only_if_training_rounded_them(tmp_path, rounded):
+    model = tiny_model("whisper", ["compact"], {"pooling": "mean_std", "layer_mix": True})
+    if rounded:
+        onnx_graph.round_weights(model)
+    model.save_pretrained(tmp_path / "source")
+    folder = export.export(tmp_path / "source", tmp_path / "out", half=True)
+    kinds = [node.op_type for node in onnx.load(folder / "model.onnx").graph.node]
+    assert kinds.count("Conv") == (2 if rounded else 4)  # two make the log-mel
+    fast, exact = valtiming.load(folder), valtiming.load(folder, backend="torch")
+    clips = [utterance(1)[5000:][:n] for n in (400, 7999, 8161, 16_000)]
+    assert [fast.score(c, RATE) for c in clips] == pytest.approx([exact.score(c, RATE) for c in clips], abs=0.03)
+
+
 def test_the_file_carries_the_threshold(exported):
     metadata = {entry.key: entry.value for entry in onnx.load(exported / "model.onnx").metadata_props}
     assert json.loads(metadata["threshold"]) == valtiming.load(exported).threshold
