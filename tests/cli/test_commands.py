@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from dataclasses import asdict
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -89,6 +90,18 @@ def test_listen_takes_a_telephones_mulaw():
     result = subprocess.run([*VALTIMING, "listen", "--sample-format", "mulaw"], input=data, capture_output=True)
     expected = [asdict(decision) for decision in valtiming.load().detect(decoded, 8000)]
     assert [json.loads(line) for line in result.stdout.splitlines()] == expected and len(expected) == 2
+
+
+def test_detect_says_why_it_cannot_read_a_pipe():
+    command = [sys.executable, "-m", "valtiming", "detect", "/dev/stdin"]
+    result = subprocess.run(command, input=DIALOGUE.read_bytes(), capture_output=True)
+    assert result.returncode == 1 and b"a pipe can be read only once" in result.stderr
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out.split() == ["valtiming", version("valtiming")]
 
 
 def test_listen_refuses_an_audio_file():

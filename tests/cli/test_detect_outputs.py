@@ -44,6 +44,11 @@ def test_a_name_that_promises_something_else_is_refused(tmp_path, options):
     assert not list(tmp_path.glob("x.*"))
 
 
+def test_a_dash_is_standard_output(tmp_path, capsys):
+    assert main(["detect", "a.wav", "--format", "jsonl", "--output", "-"]) == 0
+    assert len(capsys.readouterr().out.splitlines()) == 2 and not (tmp_path / "-").exists()
+
+
 def test_a_closing_slash_makes_a_folder(tmp_path):
     assert main(["detect", "a.wav", "--format", "csv", "--output", "new/"]) == 0
     assert len(read_table(tmp_path / "new" / "a.csv").rows) == 2

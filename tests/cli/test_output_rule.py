@@ -24,6 +24,11 @@ def test_a_file_is_replaced_only_when_asked(tmp_path, name):
     check_output(target, True)
 
 
+def test_a_dash_never_becomes_a_file():
+    with pytest.raises(ValTimingError, match="standard output"):
+        check_output(Path("-"), True)
+
+
 def test_what_holds_nothing_needs_no_flag(tmp_path):
     (tmp_path / "empty").touch()
     check_outputs([tmp_path / "empty", Path(os.devnull), tmp_path / "new" / "folder" / "a.csv"], False)

@@ -121,6 +121,8 @@ def reading(path: AudioPath) -> Iterator[Recording]:
     """Any failure inside the block names the file."""
     try:
         with open(path, "rb") as file:
+            if not file.seekable():
+                raise ValTimingError("a pipe can be read only once; save it as a file, or give `listen` raw PCM")
             header, status = file.read(12), os.fstat(file.fileno())
         if not header:
             raise ValTimingError("the file is empty")

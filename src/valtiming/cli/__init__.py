@@ -75,4 +75,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
             subparser.set_defaults(run=command.run)
             if getattr(command, "INTERMIXED", False):  # options may stand between a list's items
                 return subparser.parse_intermixed_args(argv[1:])
+            return parser.parse_args(argv)
+    from importlib.metadata import version  # slow enough to keep from the commands
+
+    parser.add_argument("--version", action="version", version=f"valtiming {version('valtiming')}")
     return parser.parse_args(argv)

@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    output = Path(args.output) if args.output else None
+    output = Path(args.output) if args.output and args.output != "-" else None
     into_folder = output is not None and (output.is_dir() or args.output.endswith(("/", os.sep)))
     format = _format(args.format, None if into_folder else output)
     targets = _targets(args.files, output, format, into_folder)

@@ -35,6 +35,8 @@ def check_outputs(targets: Iterable[Path], overwrite: bool, recordings: Iterable
     for target in targets:
         if target.is_char_device() or target.is_fifo():  # /dev/null and pipes hold nothing to lose
             continue
+        if str(target) == "-":
+            raise ValTimingError("this output cannot go to standard output (-); name a file")
         if _is_recording(target):
             raise ValTimingError(f"{target} is a recording, or other data that is not text; choose another output")
         if _identity(target) in inputs:
