@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from huggingface_hub import ModelCard
 
+from valtiming.cli import main
 from valtiming.inference.store import STARTER
 
 ROOT = Path(__file__).parents[1]
@@ -20,6 +21,17 @@ def test_python_samples_run_and_print(page, monkeypatch, capsys):
     for sample in samples:
         exec(sample, {})
         assert re.search(r"0\.\d+", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("page", ["README.md", "README.ja.md"])
+def test_the_output_on_the_first_screen_is_the_starters(page, capsys):
+    assert main(["detect", str(ROOT / "examples/dialogue-ja.opus")]) == 0
+    row = re.compile(r"^ +(\d +[\d.]+ +[\d.]+) +(0\.\d+) +(\S+ +\w+)", re.MULTILINE)
+    real = {place: (float(probability), answer) for place, probability, answer in row.findall(capsys.readouterr().out)}
+    shown = row.findall((ROOT / page).read_text())
+    assert len(shown) == 3
+    for place, probability, answer in shown:
+        assert real[place] == (pytest.approx(float(probability), abs=0.03), answer)
 
 
 def test_links_between_pages_lead_somewhere():

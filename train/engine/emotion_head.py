@@ -12,7 +12,7 @@ from valtiming.data_builders.schema import EMOTIONS
 from valtiming.modeling_valtiming import ValTimingModel
 
 _EPOCHS, _FEWEST_STEPS, _BATCH = 25, 200, 64
-_RATE, _SMOOTHING, _DROPOUT = 2e-3, 0.1, 0.3
+_RATE, _SMOOTHING = 2e-3, 0.1
 
 
 @torch.enable_grad()
@@ -28,12 +28,14 @@ def fit_head(model: ValTimingModel, features: Tensor, targets: Tensor) -> None:
     steps = max(_EPOCHS * len(targets) // _BATCH, _FEWEST_STEPS)
     optimizer = torch.optim.AdamW(head.parameters(), _RATE, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, total_steps=steps, pct_start=0.1)
+    # Two views of a clip should agree. Augmented copies teach what to ignore; without them, dropout makes the views.
+    dropout, agreement = (0.0, 8) if len(features) > 1 else (0.3, 1)
     for _ in range(steps):
         copies, clips = torch.randint(len(features), (2, _BATCH)), torch.randint(len(targets), (_BATCH,))
-        logits, again = head(F.dropout(features[copies, clips], _DROPOUT))  # two copies of a clip should agree
+        logits, again = head(F.dropout(features[copies, clips], dropout))
         losses = F.cross_entropy(logits, targets[clips], reduction="none", label_smoothing=_SMOOTHING)
         optimizer.zero_grad()
-        ((weights[clips] * losses).mean() + F.mse_loss(logits, again)).backward()
+        ((weights[clips] * losses).mean() + agreement * F.mse_loss(logits, again)).backward()
         optimizer.step()
         schedule.step()
     first = head.requires_grad_(False)[0]

@@ -25,7 +25,7 @@ distil:
   projection_size: 128
   # The share of first replies in EmpatheticDialogues that validate each. These are weighed against the other emotions.
   emotion_rates: {sadness: 0.30, anger: 0.18, fear: 0.14, disgust: 0.11}
-  emotion_copies: 5
+  emotion_copies: 11
   # A telephone band for every emotion, so that a telephone does not come to mean calm.
   augment: {speed: 0.9, crop: 0.5, colour: 0.8, reverb: 0.25, noise: 0.4, telephone: 0.3, gain: 0}
   threshold: 0.5
