@@ -156,9 +156,10 @@ def test_ctrl_c_during_a_compiled_import_is_still_ctrl_c(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["detect", DIALOGUE], ["listen"], *([name, "--help"] for name in COMMANDS)], ids=str
+    "arguments", [["detect", DIALOGUE], ["listen"], ["evaluate"], *([name, "--help"] for name in COMMANDS)], ids=str
 )
-def test_torch_and_transformers_stay_unimported(arguments):
+def test_torch_and_transformers_stay_unimported(arguments, corpus_dir):
+    arguments = [*arguments, "--data", corpus_dir] if arguments == ["evaluate"] else arguments
     environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
     result = subprocess.run([*VALTIMING, *arguments], input=PCM.tobytes(), capture_output=True, env=environment)
     imported = {line.split("|")[-1].strip() for line in result.stderr.decode().splitlines()}

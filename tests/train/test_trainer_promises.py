@@ -24,6 +24,7 @@ from valtiming.train.data.cache import Cache
 from valtiming.train.engine import arguments
 from valtiming.train.engine.backbones import load_encoder
 from valtiming.train.recipes.settings import EncoderSettings, Stage
+from valtiming.train.recipes.trainer_keys import HONOURED
 from valtiming.train.runs.plan import TRAINERS
 
 SHORT = (*TIMING_ONLY, "timing.branches.paralinguistic=null", "trainer.max_steps=2", "trainer.warmup_steps=0")
@@ -87,7 +88,7 @@ def test_every_setting_is_documented_as_honoured_or_else_refused():
     page = (Path(__file__).parents[2] / "docs/training.md").read_text()
     listed = re.findall(r"`([\w*]+)`", page.partition("## Trainer settings")[2].partition("\n## ")[0])
     for field in fields(TrainingArguments):
-        if field.name in arguments.HONOURED:
+        if field.name in HONOURED:
             assert any(re.fullmatch(name.replace("*", ".*"), field.name) for name in listed), field.name
         else:
             with pytest.raises(ValTimingError, match=f"trainer.{field.name} cannot be set"):

@@ -14,34 +14,13 @@ from transformers import Trainer, TrainingArguments
 from transformers.integrations import INTEGRATION_TO_CALLBACK, get_available_reporting_integrations
 
 from valtiming.errors import ValTimingError
-from valtiming.train.engine.machine import LOADER_SETTINGS, Machine
+from valtiming.train.engine.machine import Machine
 from valtiming.train.recipes.loading import suggestion
 from valtiming.train.recipes.settings import STAGES, Recipe, Stage
+from valtiming.train.recipes.trainer_keys import BATCH, HONOURED
 
-_BATCH = ("per_device_train_batch_size", "gradient_accumulation_steps")
 _MOST_WORKERS = 4
 
-# These leave the trained weights as they are, and so may change when a run is resumed.
-INCIDENTAL = {
-    *("logging_strategy", "logging_steps", "logging_first_step", "log_level", "log_level_replica", "log_on_each_node"),
-    *("report_to", "run_name", "project", "trackio_space_id", "trackio_bucket_id", "trackio_static_space_id"),
-    *("disable_tqdm", "debug", "skip_memory_metrics", "save_total_limit", "torch_empty_cache_steps"),
-    *("ddp_backend", "ddp_timeout", "ddp_bucket_cap_mb", "per_device_eval_batch_size"),
-    *(f"dataloader_{name}" for name in LOADER_SETTINGS),
-}
-# A setting that a later transformers adds is refused until it is listed here.
-HONOURED = {
-    *INCIDENTAL,
-    *_BATCH,
-    *("num_train_epochs", "max_steps", "dataloader_drop_last", "label_smoothing_factor", "max_grad_norm"),
-    *("learning_rate", "lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps"),
-    *("optim", "optim_args", "weight_decay", "adam_beta1", "adam_beta2", "adam_epsilon"),
-    *("eval_strategy", "eval_steps", "eval_delay", "eval_on_start", "metric_for_best_model", "greater_is_better"),
-    *("use_cpu", "bf16", "fp16", "tf32", "full_determinism"),
-    *("torch_compile", "torch_compile_backend", "torch_compile_mode"),
-    *("activation_checkpointing", "activation_checkpointing_kwargs"),
-    *("gradient_checkpointing", "gradient_checkpointing_kwargs"),
-}
 # Ours to set: resuming, choosing the best checkpoint and sharing a step between processes rest on them.
 _FIXED = {
     "do_train": True,
@@ -74,10 +53,10 @@ class _OneDeviceArguments(TrainingArguments):
 
 def batch_size(stage: Stage) -> int:
     """Clips in an optimiser step, over all processes."""
-    for key in (*_BATCH, "per_device_eval_batch_size"):
+    for key in (*BATCH, "per_device_eval_batch_size"):
         if not (isinstance(number := stage.trainer.get(key, 1), int) and number > 0):
             raise ValTimingError(f"trainer.{key} must be a whole number above 0")
-    return stage.trainer.get(_BATCH[0], 16) * stage.trainer.get(_BATCH[1], 1)
+    return stage.trainer.get(BATCH[0], 16) * stage.trainer.get(BATCH[1], 1)
 
 
 def join_processes(recipe: Recipe) -> Any:
@@ -121,7 +100,7 @@ def training_arguments(stage: Stage, folder: Path, seed: int, metrics: tuple[str
     if chosen["eval_strategy"] not in ("steps", "epoch"):
         raise ValTimingError("trainer.eval_strategy must be steps or epoch")
     chosen.setdefault("greater_is_better", metric not in ("loss", "calibration_error"))
-    chosen |= dict.fromkeys(_BATCH, 1) | _FIXED  # the Trainer sees a whole step as one item
+    chosen |= dict.fromkeys(BATCH, 1) | _FIXED  # the Trainer sees a whole step as one item
     chosen |= {"output_dir": str(folder), "seed": seed, "save_strategy": chosen["eval_strategy"]}
     try:
         args = _OneDeviceArguments(**chosen | {"save_steps": chosen.get("eval_steps") or chosen["logging_steps"]})

@@ -14,8 +14,7 @@ from tqdm import tqdm
 from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.errors import ValTimingError
 from valtiming.train.data.batching import PassSize
-
-LOADER_SETTINGS = ("num_workers", "pin_memory", "persistent_workers", "prefetch_factor", "multiprocessing_context")
+from valtiming.train.recipes.trainer_keys import LOADER_SETTINGS
 
 
 @dataclass(frozen=True)

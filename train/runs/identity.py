@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from valtiming.train.engine.arguments import INCIDENTAL
 from valtiming.train.recipes.settings import STAGES, Recipe, Stage
+from valtiming.train.recipes.trainer_keys import INCIDENTAL
 
 Identity = dict[str, Any]
 
