@@ -2,8 +2,8 @@
 #   valtiming train small --output DIR data.dir=FOLDER
 encoder:
   backbone: openai/whisper-base
-  layers: 6
-  frozen_layers: 5
+  layers: 4
+  frozen_layers: 3
   block_seconds: 4
   pooling: mean_std
   layer_mix: true
