@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from valtiming.errors import ValTimingError
 from valtiming.hub.export import DisagreementError, add_onnx
-from valtiming.hub.onnx_graph import round_weights
+from valtiming.hub.rounding import round_weights
 from valtiming.inference import store
 from valtiming.modeling_valtiming import ValTimingModel
 from valtiming.train.data.clips import Example

@@ -15,6 +15,7 @@ from valtiming.audio.segments import read_segments
 from valtiming.audio.utterances import find_utterances
 from valtiming.cli import main
 from valtiming.hub import export, onnx_graph
+from valtiming.hub.rounding import round_weights
 from valtiming.inference.backends import load_torch_model
 from valtiming.inference.store import EXAMPLE, STARTER
 
@@ -61,7 +62,7 @@ def test_the_starters_weights_lose_nothing_in_int8():
 def test_whispers_convolutions_run_in_int8_only_if_training_rounded_them(tmp_path, rounded):
     model = tiny_model("whisper", ["compact"], {"pooling": "mean_std", "layer_mix": True})
     if rounded:
-        onnx_graph.round_weights(model)
+        round_weights(model)
     model.save_pretrained(tmp_path / "source")
     folder = export.export(tmp_path / "source", tmp_path / "out", half=True)
     kinds = [node.op_type for node in onnx.load(folder / "model.onnx").graph.node]

@@ -5,7 +5,6 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,13 +12,11 @@ import onnx
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.encoders_valtiming import BlockEncoder, Encoder, Frames
+from valtiming.hub.rounding import with_products
 from valtiming.modeling_valtiming import ValTimingModel
-
-_STEPS = 64  # from zero to a row's largest weight, in ONNX Runtime's reduced int8 range
 
 
 class _WholeClip(nn.Module):
@@ -56,25 +53,11 @@ class _OneBlock(nn.Module):
         return {"sums": sums, **self.model.read((earlier + sums).split(sizes, dim=1)).probabilities()}
 
 
-class _Product(nn.Module):
-    """One of Whisper's convolutions as a matrix product, which ONNX Runtime does twice as fast in int8."""
-
-    def __init__(self, convolution: nn.Conv1d) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(convolution.weight.permute(2, 1, 0).flatten(0, 1))
-        self.bias, self.stride = convolution.bias, convolution.stride[0]
-
-    def forward(self, values: Tensor) -> Tensor:
-        padded, step = F.pad(values.mT, (0, 0, 1, 1)), self.stride
-        windows = torch.cat([padded[:, :-2:step], padded[:, 1:-1:step], padded[:, 2::step]], dim=-1)
-        return (windows @ self.weight + self.bias).mT
-
-
 def write_onnx(model: ValTimingModel, path: Path, metadata: dict[str, str]) -> None:
     """Only the encoders' matrix products become int8. The head is tiny, and convolutions are slow in int8."""
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         exact = Path(scratch) / "fp32.onnx"
-        _trace(_with_products(model.eval()), exact)
+        _trace(with_products(model.eval()), exact)
         traced = onnx.load(exact, load_external_data=False)
         del traced.graph.value_info[:]  # before ONNX Runtime 1.32, the quantiser trips over these shapes
         onnx.save(traced, exact)
@@ -96,16 +79,6 @@ def write_onnx(model: ValTimingModel, path: Path, metadata: dict[str, str]) -> N
     onnx.save(quantised, path)
 
 
-@torch.no_grad()
-def round_weights(model: ValTimingModel) -> None:
-    """Give the encoders' matrices the values that `write_onnx` will store, so that both back ends run one model."""
-    for encoder in model.encoders:
-        for module in encoder.modules():
-            if isinstance(module, nn.Linear) or module in _convolutions(encoder):
-                step = _step(module.weight)
-                module.weight.copy_((module.weight / step).round() * step)
-
-
 def shift_log_odds(path: Path, offset: float) -> None:
     """Add `offset` to the log-odds of "validate", just before the softmax that gives its probability."""
     model = onnx.load(path)
@@ -119,26 +92,6 @@ def shift_log_odds(path: Path, offset: float) -> None:
     nodes[last].input[0] = shift.output[0]
     nodes.insert(last, shift)
     onnx.save(model, path)
-
-
-def _step(weight: Tensor) -> Tensor:
-    """Between two of each output's values in int8."""
-    return weight.abs().amax(tuple(range(1, weight.ndim)), keepdim=True).clamp(min=1e-12) / _STEPS
-
-
-def _convolutions(encoder: Encoder) -> list[nn.Module]:
-    return [encoder.model.conv1, encoder.model.conv2] if encoder.block_samples else []
-
-
-def _with_products(model: ValTimingModel) -> ValTimingModel:
-    """Only convolutions that training has rounded: rounding them now would move the scores away from torch's."""
-
-    def is_rounded(weight: Tensor) -> bool:
-        steps = weight / _step(weight)
-        return torch.allclose(steps, steps.round(), atol=0.1)  # an fp16 file moves them a little
-
-    rounded = [one for encoder in model.encoders for one in _convolutions(encoder) if is_rounded(one.weight)]
-    return deepcopy(model, {id(one): _Product(one) for one in rounded}) if rounded else model
 
 
 def _in_encoder(node: Any) -> bool:
