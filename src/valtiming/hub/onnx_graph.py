@@ -4,7 +4,8 @@ import logging
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from io import StringIO
 from pathlib import Path
 from typing import Any, cast
 
@@ -129,7 +130,7 @@ def _quiet() -> Iterator[None]:
     handlers = logging.root.handlers[:]  # the quantiser adds one, which would repeat all our notices
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(StringIO()):
             yield
     finally:
         logging.disable(logging.NOTSET)
