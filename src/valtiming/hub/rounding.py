@@ -42,7 +42,7 @@ def with_products(model: ValTimingModel) -> ValTimingModel:
 
 
 def _convolutions(encoder: Encoder) -> list[Any]:
-    return [encoder.model.conv1, encoder.model.conv2] if encoder.block_samples else []
+    return [module for module in encoder.stem if isinstance(module, nn.Conv1d)]  # only Whisper has any there
 
 
 def _step(weight: Tensor) -> Tensor:
