@@ -51,9 +51,9 @@ def test_a_textgrid_is_as_long_as_its_recording(tmp_path):
 def test_rows_for_programs_and_people():
     assert json.loads(render("a.wav", DECISIONS[:1], "jsonl")) == {
         "file": "a.wav", "channel": 0, "start": 0.0, "end": 1.234, "probability": 0.83, "validate": True,
-        "emotion": None, "emotions": None, "speaker": None,
+        "emotion": None, "emotions": None, "speaker": None, "voice_probability": None, "words_probability": None,
     }  # fmt: skip
-    assert render("=a.wav", DECISIONS[:1], "csv", header=False) == "'=a.wav,0,0.0,1.234,0.83,True,,,,,,,,,\n"
+    assert render("=a.wav", DECISIONS[:1], "csv", header=False) == "'=a.wav,0,0.0,1.234,0.83,True,,,,,,,,,,,\n"
     header, row = render("a.wav", DECISIONS[:1], "table").splitlines()
     assert row.split() == ["0", "0.00", "1.23", "0.830", "validate", "-", "a.wav"]
     assert header.index("decision") == row.index("validate")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class Segment:
     start: float | None
     end: float | None
     speaker: str | None = None
+    text: str | None = field(default=None, repr=False)  # its words, kept out of logs
 
 
 _OVERRUN = SAMPLE_RATE // 2  # annotation tools and decoders disagree slightly on where a recording ends

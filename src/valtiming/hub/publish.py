@@ -26,7 +26,7 @@ _MODEL_FILES = (*_WEIGHTS, "config.json", "preprocessor_config.json", CARD_FILE,
 _REMOTE_CODE = ("*_valtiming.py",)
 _SPACE_FILES = ("app.py", "README.md", "requirements.txt")
 _SPACE_CODE = (
-    *("*.py", EXAMPLE.name, "audio/*.py", "audio/silero/*", "formats/*.py", "inference/*.py"),
+    *("*.py", f"{EXAMPLE.stem}.*", "audio/*.py", "audio/silero/*", "formats/**/*.py", "inference/*.py"),
     *("space/*.py", "space/*.yaml", "space/*.jinja", "space/static/*"),
 )
 _LICENCE_KEYS = ("license", "license_name", "license_link")

@@ -1,5 +1,6 @@
 """The ways to run a model: ONNX Runtime, whole or block by block, and torch."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,8 @@ from valtiming.audio.samples import Samples
 from valtiming.errors import ValTimingError
 from valtiming.inference.decision import Reading
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass
 class Clip:
@@ -21,9 +24,11 @@ class Clip:
 
 
 class Backend:
-    """Holds no state between calls, so any number of threads may share one."""
+    """Keeps nothing of an utterance between calls, so any number of threads may share one."""
 
     name: str
+    reads_words = False
+    _warned = False
 
     def __init__(self, emotions: Sequence[str] | None) -> None:
         self._emotions = emotions or ()
@@ -34,10 +39,18 @@ class Backend:
     def encode_ahead(self, clip: Clip) -> None:
         """Do what can be done for an utterance that has not ended."""
 
+    def add_words(self, reading: Reading | None, text: str | None) -> Reading | None:
+        """What `read` gave, joined with the words; for `None`, the words alone. Missing words change nothing."""
+        if text and not self._warned:
+            self._warned = True
+            logger.warning("This model has no text branch, so it answers from the voice alone.")
+        return reading
+
     def _reading(self, outputs: Mapping[str, np.ndarray]) -> Reading:
         """An ONNX file of format version 1 gives only the probability."""
         emotions = dict(zip(self._emotions, outputs["emotions"][0].tolist(), strict=True)) if self._emotions else None
-        return Reading(float(outputs["probability"][0]), emotions, outputs.get("embedding", [None])[0])
+        probability = float(outputs["probability"][0])
+        return Reading(probability, emotions, outputs.get("embedding", [None])[0], voice_probability=probability)
 
 
 class OnnxBackend(Backend):

@@ -23,6 +23,8 @@ class Decision:
     emotion: str | None = None  # the likeliest; None for a model with no emotion head
     emotions: dict[str, float] | None = field(default=None, hash=False)  # each one's probability
     speaker: str | None = None  # where given segments name their speakers
+    voice_probability: float | None = None  # from the voice alone; None where there was none
+    words_probability: float | None = None  # from the words alone; None where there were none that the model can read
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class Reading:
     probability: float  # of "validate"
     emotions: dict[str, float] | None = None
     embedding: np.ndarray | None = field(default=None, compare=False, repr=False)
+    voice_probability: float | None = None
+    words_probability: float | None = None
+    voice: np.ndarray | None = field(default=None, compare=False, repr=False)  # the features that words are joined to
 
     @property
     def emotion(self) -> str | None:
@@ -39,7 +44,8 @@ class Reading:
 
     def at(self, channel: int, start: float, end: float, speaker: str | None = None) -> Decision:
         """As a decision that a `Policy` has yet to answer."""
-        return Decision(channel, start, end, self.probability, False, self.emotion, self.emotions, speaker)
+        parts = self.voice_probability, self.words_probability
+        return Decision(channel, start, end, self.probability, False, self.emotion, self.emotions, speaker, *parts)
 
 
 class Policy:

@@ -33,23 +33,36 @@ logger = logging.getLogger(__name__)
 class Detector:
     """A loaded model; made by `load`. Any number of threads and streams may share one."""
 
-    def __init__(self, backend: Backend, config: dict[str, Any], name: str, is_starter: bool = False) -> None:
-        self.name = name
-        self.is_starter = is_starter
+    def __init__(self, backend: Backend, config: dict[str, Any], name: str, folder: Path | None = None) -> None:
+        self.name, self.folder = name, folder
+        self.is_starter = folder == store.STARTER
         self.backend = backend.name
         self.threshold: float = config["threshold"]
         self.label_meaning: str = config["label_meaning"]
+        self.reads_words = backend.reads_words
         self.hearing = Hearing.of(config)
         self._backend = backend
 
-    def score(self, samples: ArrayLike, sampling_rate: int) -> float:
-        """The probability that a listener should validate at the end of this one utterance."""
-        return self.analyze(samples, sampling_rate).probability
+    def score(
+        self, samples: ArrayLike | None = None, sampling_rate: int | None = None, text: str | None = None
+    ) -> float:
+        """The probability that a listener should validate after one utterance, given its voice, its words or both."""
+        return self.analyze(samples, sampling_rate, text).probability
 
-    def analyze(self, samples: ArrayLike, sampling_rate: int) -> Reading:
-        """That `probability`, with the `emotion`, each of the `emotions`' probabilities, and the `embedding`."""
-        clip = mono(resample(as_channels(samples), sampling_rate))
-        return self._backend.read(Clip(heard_part(self.hearing, clip)))
+    def analyze(
+        self, samples: ArrayLike | None = None, sampling_rate: int | None = None, text: str | None = None
+    ) -> Reading:
+        """That `probability`, with what the voice and the words each gave, the `emotions` and the `embedding`."""
+        if not isinstance(text, str | None):
+            raise ValTimingError(f"text must be one string, not {type(text).__name__}")
+        voice = None
+        if samples is not None:
+            voice = self._backend.read(Clip(heard_part(self.hearing, mono(_resampled(samples, sampling_rate)))))
+        reading = self._backend.add_words(voice, text)
+        if reading is None:
+            words = "no words that the model can read" if self.reads_words else "this model reads no words"
+            raise ValTimingError(f"nothing to score: there is no audio, and {words}")
+        return reading
 
     def detect(
         self,
@@ -70,7 +83,7 @@ class Detector:
             threshold: In place of the model's own.
             min_gap: The fewest seconds between two validations of one speaker.
             silence: The seconds of silence that end an utterance.
-            segments: Utterances to score, in place of those that the VAD would find.
+            segments: Utterances to score, in place of those that the VAD would find. Each may carry its `text`.
         """
         threshold = self.threshold if threshold is None else threshold
         policy = Policy(threshold, min_gap)
@@ -121,7 +134,7 @@ class Detector:
                 start = segment.start or 0.0
                 end = start + len(samples) / SAMPLE_RATE if segment.end is None else segment.end
                 try:
-                    reading = self.analyze(samples, SAMPLE_RATE)
+                    reading = self.analyze(samples, SAMPLE_RATE, segments[index].text)
                 except ValTimingError as error:
                     raise ValTimingError(f"the segment from {start:g} s to {end:g} s: {error}") from error
                 yield reading.at(segment.channel or 0, start, end, segments[index].speaker)
@@ -152,7 +165,7 @@ def load(
     if model is None:
         logger.warning("%s", config["label_meaning"])
     name = "starter" if model is None else str(model)
-    return Detector(runner or _torch(model, threads, device), config, name, is_starter=model is None)
+    return Detector(runner or _torch(model, threads, device), config, name, folder)
 
 
 def _onnx(model: store.ModelName, folder: Path, config: dict[str, Any], threads: int | None) -> Backend | None:
@@ -187,7 +200,11 @@ def _source(audio: Any, sampling_rate: int | None) -> Callable[[], Iterable[Samp
     """A way to go through the audio more than once."""
     if isinstance(audio, str | os.PathLike):
         return partial(read_blocks, audio)
+    return partial(in_blocks, _resampled(audio, sampling_rate))
+
+
+def _resampled(audio: ArrayLike, sampling_rate: int | None) -> Samples:
     samples = as_channels(audio)
     if sampling_rate is None:
         raise ValTimingError("an array of samples needs its sampling_rate")
-    return partial(in_blocks, resample(samples, sampling_rate))
+    return resample(samples, sampling_rate)

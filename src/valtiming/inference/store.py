@@ -16,6 +16,7 @@ from valtiming.hearing_valtiming import MAX_WINDOW_SECONDS, SAMPLE_RATE, WINDOW_
 
 STARTER = Path(__file__).parents[1] / "starter"
 EXAMPLE = Path(__file__).parents[1] / "dialogue-ja.opus"
+EXAMPLE_TRANSCRIPT = EXAMPLE.with_suffix(".csv")
 CARD_FILE = "README.md"
 MODEL_PLACEHOLDER = '"path/to/this/model"'  # in a card's code samples; publishing puts the Hub id there
 ONNX_FILE = "model.onnx"
