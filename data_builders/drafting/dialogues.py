@@ -1,4 +1,4 @@
-"""Finding the two-party dialogues in folders, recordings and transcripts."""
+"""Finding the two-party dialogues in recordings and transcripts."""
 
 import os
 import re
@@ -8,8 +8,9 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from valtiming.audio.decoding import AUDIO_SUFFIXES, probe
+from valtiming.audio.decoding import probe
 from valtiming.data_builders.corpus import raise_problems
+from valtiming.data_builders.drafting.inputs import Inputs
 from valtiming.data_builders.drafting.replies import Utterance
 from valtiming.data_builders.drafting.transcripts import (
     as_utterance,
@@ -20,18 +21,13 @@ from valtiming.data_builders.drafting.transcripts import (
 )
 from valtiming.data_builders.drafting.voices import channel_turns, side_turns, take_turns, with_channels
 from valtiming.data_builders.drafting.whisper import WhisperUnavailable
-from valtiming.data_builders.folder import collecting, files_beside
-from valtiming.data_builders.paths import files_under, one_form, settled
+from valtiming.data_builders.folder import collecting
+from valtiming.data_builders.paths import one_form
 from valtiming.data_builders.schema import Corpus
 from valtiming.data_builders.speakers import Speakers, check_voices, warn_unused
 from valtiming.errors import ValTimingError
-from valtiming.formats.annotations import ANNOTATION_SUFFIXES, TOOL_SUFFIXES, is_annotation, split_choice
-from valtiming.formats.tables import TABLE_SUFFIXES, FilePath, read_table
-from valtiming.formats.transcripts.reading import is_tool_output
 from valtiming.formats.transcripts.said import Said
 from valtiming.formats.values import fold
-
-TRANSCRIPT_SUFFIXES = (*ANNOTATION_SUFFIXES, *TABLE_SUFFIXES, *TOOL_SUFFIXES)
 
 _AGAIN = "recordings of a dialogue that is read from other files, ignored"
 _NUMBERED = re.compile(r"(?:speaker|spk)[ _]?\d+")  # as a diariser counts them, afresh in each file
@@ -41,7 +37,7 @@ Transcribe = Callable[[Path, Sequence[Utterance]], list[Utterance]]
 
 
 def find_dialogues(
-    inputs: Sequence[FilePath],
+    inputs: Inputs,
     transcribe: Transcribe,
     found: Corpus,
     *,
@@ -49,12 +45,12 @@ def find_dialogues(
     silence: float = 0.3,
     speakers: Speakers | None = None,
 ) -> Iterator[Dialogue]:
-    """The two-party dialogues in folders, recordings and transcripts. Each must fit the rows of `speakers`.
+    """The two-party dialogues in recordings and transcripts. Each must fit the rows of `speakers`.
 
     Faulty transcripts are refused before any work is done. A recording that cannot be used is only recorded in
     `found`, so that the transcription of the others is not lost.
     """
-    transcripts, recordings = _sort_inputs(inputs, encoding, found)
+    transcripts, recordings = inputs.transcripts, inputs.recordings
     versions: dict[Path, dict[Path, list[Said]]] = defaultdict(dict)
     for transcript in transcripts:
         with collecting(found):
@@ -212,41 +208,3 @@ def _with_words(dialogue: Dialogue, transcribe: Transcribe, found: Corpus) -> Di
             found.note("recordings that are missing, which training will need", str(audio))
         written += transcribe(audio, own) if audio in wordless else own
     return written
-
-
-def _sort_inputs(inputs: Sequence[FilePath], encoding: str, found: Corpus) -> tuple[list[Path], list[Path]]:
-    transcripts: list[Path] = []
-    recordings, candidates = [], []
-    for path in map(Path, inputs):
-        file = split_choice(path)[0]
-        if path.is_dir():
-            recordings += files_under(path, AUDIO_SUFFIXES)
-            candidates += files_under(path, TRANSCRIPT_SUFFIXES)
-        elif not file.exists():
-            raise ValTimingError(f"{path}: no such file or folder")
-        elif path.suffix.lower() in AUDIO_SUFFIXES:
-            recordings.append(path)
-            candidates += files_beside([path], TRANSCRIPT_SUFFIXES)[path]
-        else:
-            transcripts.append(path)
-            candidates += files_beside([file], (".rttm",))[file]
-    named = {settled(split_choice(path)[0]) for path in transcripts}
-    for file in candidates:
-        with collecting(found):
-            transcripts += [file] * (settled(file) not in named and _is_transcript(file, encoding, found))
-    return list(dict.fromkeys(map(settled, transcripts))), list(dict.fromkeys(map(settled, recordings)))
-
-
-def _is_transcript(file: Path, encoding: str, found: Corpus) -> bool:
-    """A folder also holds notes, lists of speakers and earlier drafts."""
-    if is_annotation(file, encoding) or is_tool_output(file, encoding):
-        return True
-    try:
-        table = read_table(file, encoding)
-        if table.find("text") and not table.find("labelled_by") and (table.find("start") or file.suffix != ".txt"):
-            return True
-    except ValTimingError:
-        if file.suffix.lower() in TABLE_SUFFIXES:
-            raise
-    found.note("files that are not transcripts, ignored", str(file))
-    return False

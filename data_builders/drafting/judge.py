@@ -30,7 +30,8 @@ def judge_rows(rows: Sequence[Drafted], chat: Chat, found: Corpus) -> None:
         question = QUESTION.format(text=row["text"], reply=row["reply"])
         reply = chat.ask([{"role": "system", "content": INSTRUCTION}, {"role": "user", "content": question}])
         if (validates := parse_reply(reply)) is None:
-            unanswered.append(f"{row['file_name']}, {row['start']} s")
+            place = "{dialogue}, turn {turn}" if "turn" in row else "{file_name}, {start} s"
+            unanswered.append(place.format(**row))
         else:
             reason = f"{JUDGE_SAID[validates]}: {' '.join(reply.partition(':')[2].split())}".removesuffix(": ")
             row.update(label=LABELS[validates], labelled_by=f"{JUDGE}: {chat.endpoint.model}", rule=reason)

@@ -11,6 +11,9 @@ from valtiming.formats.values import fold
 NEVER = "never"
 
 _PART = re.compile(r"\{([^\W\d]\w*)\}")
+_NOT_IN_A_WORD = r"(?<![a-z](?=[a-z]))"
+_ALPHANUMERIC = re.compile(r"[a-zA-Z0-9]")
+_REPEAT = re.compile(r"\{[\d,]+\}")
 _SENTENCE = re.compile(r"[^.;:!?。…\n]+\??")
 _COMMA = re.compile(r" ?[,、][,、 ]*")
 _MARKUP = re.compile(
@@ -31,6 +34,7 @@ class PhraseList:
         self._vetoes: list[re.Pattern[str]] = []
         heading = "phrase"
         parts: dict[str, str] = {}
+        other_script = set()
         for number, line in enumerate((read_text(path, encoding) if path else default_phrases()).splitlines(), 1):
             line = line.strip().replace("’", "'")
             if not line or line.startswith("#"):
@@ -42,9 +46,7 @@ class PhraseList:
             try:
                 source = _PART.sub(lambda part: f"(?:{parts[part[1]]})", definition[2] if definition else line)
                 # A phrase copied from a transcript may bring its full stop, which no clause holds.
-                pattern = re.compile(
-                    rf"(?:(?<![a-z])|(?![a-z]))(?:{source.rstrip('。!！')})(?:(?<![a-z])|(?![a-z]))", re.I
-                )
+                pattern = re.compile(f"{_NOT_IN_A_WORD}(?:{source.rstrip('。!！')}){_NOT_IN_A_WORD}", re.I)
             except KeyError as error:
                 raise ValTimingError(f"{path}:{number}: {{{error.args[0]}}} is not defined above") from error
             except re.error as error:
@@ -57,8 +59,12 @@ class PhraseList:
                 self._vetoes.append(pattern)
             else:
                 self._rules.append((heading, pattern))
+                if not source.isascii() and not _ALPHANUMERIC.search(_REPEAT.sub("", source)):
+                    other_script.add(pattern)
         if not self._rules:
             raise ValTimingError(f"{path}: the list holds no validating phrase")
+        # A line written wholly in another script cannot match ASCII text, and trying it would double the time.
+        self._ascii_rules = [(heading, rule) for heading, rule in self._rules if rule not in other_script]
 
     def match(self, reply: str) -> str | None:
         """The first rule that `reply` meets, as "heading: the words matched"."""
@@ -76,7 +82,7 @@ class PhraseList:
     def _match_run(self, clauses: list[str]) -> str | None:
         """Each clause alone, and then all of them, for a phrase that has a comma in it."""
         for text in dict.fromkeys([*clauses, ", ".join(clauses)]):
-            for heading, rule in self._rules:
+            for heading, rule in self._ascii_rules if text.isascii() else self._rules:
                 if found := rule.search(text):
                     return f"{heading}: {found[0]}"
         return None

@@ -10,6 +10,7 @@ from mini_corpora import write_audio
 from saved_talks import NAMES, TALK, eaf, rttm, srt, table, textgrid, tier, vtt, whisper
 from valtiming import ValTimingError
 from valtiming.data_builders.drafting.dialogues import find_dialogues
+from valtiming.data_builders.drafting.inputs import sort_inputs
 from valtiming.data_builders.schema import Corpus
 from valtiming.formats.editing import fill_column
 from valtiming.formats.segments import load_segments
@@ -73,7 +74,8 @@ def test_damage_gives_a_result_or_our_error(tmp_path, name):
     clean, rng, outcomes = path.read_bytes(), random.Random(name), set()
 
     def dialogues():
-        found = find_dialogues([path], lambda _, utterances: utterances, Corpus())
+        corpus = Corpus()
+        found = find_dialogues(sort_inputs([path], "utf-8", corpus), lambda _, utterances: utterances, corpus)
         return [utterance for dialogue in found for utterance in dialogue]
 
     for content in [clean, *(damage(clean, rng) for _ in range(ROUNDS))]:

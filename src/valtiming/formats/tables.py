@@ -28,12 +28,14 @@ _OTHER_FORMATS = (*_OTHER_SHEETS, ".textgrid", ".eaf", ".srt", ".vtt", ".rttm", 
 
 # Other names that a column goes by, best first. Underscores do not count when names are compared.
 ALIASES = {
-    "file_name": ("file", "audio", "audio_file", "audio_path", "audio_filepath", "file_path", "path", "wav"),
-    "start": ("start_time", "start_s", "start_sec", "start_seconds", "begin", "begin_time", "onset", "tmin"),
-    "end": ("end_time", "end_s", "end_sec", "end_seconds", "stop", "tmax"),
-    "speaker": ("speaker_id", "speaker_name", "spk", "participant", "話者"),
-    "pair": ("pair_id", "dyad"),
-    "text": ("transcript", "transcription", "utterance", "sentence", "word"),
+    "file_name": "file audio audio_file audio_path audio_filepath file_path path wav",
+    "start": "start_time start_s start_sec start_seconds begin begin_time onset tmin",
+    "end": "end_time end_s end_sec end_seconds stop tmax",
+    "speaker": "speaker_id speaker_name spk participant 話者 client_id spk_id speaker_label actor actor_id subject_id "
+    "participant_id talker reader_id user_id subject",
+    "pair": "pair_id dyad",
+    "dialogue": "dialogue_id dialog dialog_id conversation_id conv_id conversation",
+    "text": "transcript transcription utterance sentence message word",
 }
 _USUAL_COLUMNS = (*ALIASES, "label", "channel", "split", "emotion", "probability")
 
@@ -85,6 +87,8 @@ def read_table(path: FilePath, encoding: str = "utf-8", *, expect: Sequence[str]
     known = {spelling for name in (*_USUAL_COLUMNS, *expect) for spelling in _spellings(name)}
     if path.suffix.lower() in _OTHER_SHEETS:
         raise ValTimingError(f"{path}: {path.suffix} files are not read; save it as .xlsx or .csv")
+    if path.suffix.lower() in (*mimetypes.encodings_map, ".zip"):
+        raise ValTimingError(f"{path}: the file is compressed; unpack it first")
     if path.suffix.lower() == ".xlsx":
         return _from_lines(path, _sheet_lines(path, known), known, ragged=True)
     text = read_text(path, encoding)
@@ -174,7 +178,7 @@ def _unguard(cell: str) -> str:
 
 def _spellings(name: str) -> list[str]:
     key = column_key(name)
-    return [spelling.replace("_", "") for spelling in (key, *ALIASES.get(key, ()))]
+    return [spelling.replace("_", "") for spelling in (key, *ALIASES.get(key, "").split())]
 
 
 def _header(lines: _Lines, known: set[str]) -> tuple[tuple[int, int], int]:

@@ -21,7 +21,9 @@ logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="folders, two-channel recordings or transcripts")
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="folders, recordings, transcripts or typed dialogues"
+    )
     parser.add_argument(
         "--output", "-o", required=True, metavar="CSV", help="the table to write: CSV, TSV, JSONL or xlsx"
     )
@@ -55,10 +57,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from valtiming.data_builders.corpus import raise_problems
+    from valtiming.data_builders.drafting.chats import read_chats
     from valtiming.data_builders.drafting.corrections import Corrections
     from valtiming.data_builders.drafting.dialogues import find_dialogues
+    from valtiming.data_builders.drafting.inputs import sort_inputs
     from valtiming.data_builders.drafting.judge import judge_rows
-    from valtiming.data_builders.drafting.labels import draft_rows
+    from valtiming.data_builders.drafting.labels import draft_chat_rows, draft_rows
     from valtiming.data_builders.drafting.phrases import PhraseList
     from valtiming.data_builders.drafting.whisper import Transcriber
     from valtiming.data_builders.schema import Corpus
@@ -75,8 +79,10 @@ def run(args: argparse.Namespace) -> None:
     speakers = read_speakers(args.speakers, args.encoding) if args.speakers else {}
     found = Corpus()
     transcribe = Transcriber(args.whisper, args.language)
+    inputs = sort_inputs(args.inputs, args.encoding, found)
+    chats = read_chats(inputs.chats, found)
     dialogues = find_dialogues(
-        args.inputs, transcribe, found, encoding=args.encoding, silence=args.silence, speakers=speakers
+        inputs, transcribe, found, encoding=args.encoding, silence=args.silence, speakers=speakers
     )
     rows: list[Drafted] = []
     with ExitStack() as stack:
@@ -86,6 +92,8 @@ def run(args: argparse.Namespace) -> None:
                 rows += draft_rows(
                     dialogue, phrases, output.parent, max_gap=args.max_gap, speakers=speakers, only=args.only
                 )
+            for name, turns in chats.items():
+                rows += draft_chat_rows(name, turns, phrases, found, only=args.only)
             if chat:
                 judge_rows(rows, chat, found)
         except (KeyboardInterrupt, ValTimingError):
