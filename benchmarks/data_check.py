@@ -22,7 +22,7 @@ REPEATS = 3
 
 
 def write_corpus(folder: Path, rows: int, per_file: int) -> None:
-    """Silent recordings, of 200 utterances a speaker. They are WAV files, whose headers give their lengths."""
+    """WAV recordings of noise, with 200 utterances of 40 ms for each speaker."""
     rng = random.Random(0)
     table = []
     for row in range(rows):
@@ -30,8 +30,8 @@ def write_corpus(folder: Path, rows: int, per_file: int) -> None:
         if not turn:
             with wave.open(str(folder / f"{file}.wav"), "wb") as audio:
                 audio.setparams((1, 2, 8000, 0, "NONE", ""))
-                audio.writeframes(bytes(160 * per_file))
-        cells = {"file_name": f"{file}.wav", "start": turn / 100, "end": (turn + 1) / 100}
+                audio.writeframes(rng.randbytes(640 * per_file))
+        cells = {"file_name": f"{file}.wav", "start": turn / 25, "end": (turn + 1) / 25}
         table.append(cells | {"speaker": f"s{row // 400}-{row % 2}", "label": int(rng.random() < 0.35)})
     write_table(folder / "metadata.csv", table)
 

@@ -1,16 +1,13 @@
 """The corpora as `datasets` builders. Rows hold paths and times; `valtiming.audio` decodes them when needed."""
 
 import hashlib
-import logging
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import datasets
 
-from valtiming.data_builders.corpus import Sources, raise_problems, read_corpus
-from valtiming.data_builders.schema import EMOTIONS, LABELS, SENTIMENTS, SPLITS, Row
-
-logger = logging.getLogger(__name__)
+from valtiming.data_builders.corpus import Sources, read_splits
+from valtiming.data_builders.schema import EMOTIONS, LABELS, SENTIMENTS
 
 FEATURES = datasets.Features(
     {
@@ -26,6 +23,8 @@ FEATURES = datasets.Features(
         "sentiment": datasets.ClassLabel(names=list(SENTIMENTS)),
         "text": datasets.Value("string"),
         "labelled_by": datasets.Value("string"),
+        "dialogue": datasets.Value("string"),
+        "role": datasets.Value("string"),
         "source": datasets.Value("string"),
     }
 )
@@ -40,11 +39,7 @@ class CorpusBuilder(datasets.GeneratorBasedBuilder):
     corpus: ClassVar[str]
 
     def __init__(self, data_dir: Sources = None, *, cache_dir: str | None = None, **options: Any) -> None:
-        corpus = read_corpus(self.corpus, data_dir, **options)
-        for notice in corpus.notices():
-            logger.warning("%s", notice)
-        raise_problems(corpus.problems)
-        self._rows = corpus.rows
+        self._rows = read_splits(self.corpus, data_dir, **options)
         digest = hashlib.sha256(ascii(self._rows).encode()).hexdigest()[:32]
         super().__init__(cache_dir=cache_dir, dataset_name=f"valtiming_{self.corpus}", hash=digest)
 
@@ -52,17 +47,15 @@ class CorpusBuilder(datasets.GeneratorBasedBuilder):
         return datasets.DatasetInfo(description=self.__doc__ or "", features=FEATURES)
 
     def _split_generators(self, dl_manager: datasets.DownloadManager) -> list[datasets.SplitGenerator]:
-        used = {row.split for row in self._rows}
-        return [datasets.SplitGenerator(split, {"split": split}) for split in SPLITS if split in used]
+        return [datasets.SplitGenerator(split, {"split": split}) for split in self._rows]
 
     def _generate_examples(self, split: str) -> Iterator[tuple[int, dict[str, Any]]]:
-        rows: Iterator[Row] = (row for row in self._rows if row.split == split)
-        for index, row in enumerate(rows):
+        for index, row in enumerate(self._rows[split]):
             yield index, {column: getattr(row, column) for column in FEATURES}
 
 
 class Folder(CorpusBuilder):
-    """Clips or long recordings, with labels in a table or beside each recording; or a dataset of clips."""
+    """Clips or long recordings, with labels in a table or beside each recording; typed turns; or a dataset."""
 
     corpus = "folder"
 

@@ -1,10 +1,11 @@
 """Read, check and split a corpus. `valtiming data check` and every builder go through here."""
 
+import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from valtiming.data_builders.answers.makers import is_draft, maker
 from valtiming.data_builders.answers.merging import add_answers, listing_paths
@@ -13,9 +14,9 @@ from valtiming.data_builders.folder import collecting, read_folder
 from valtiming.data_builders.jvnv import read_jvnv
 from valtiming.data_builders.meld_st import HUB_ID, download_meld_st, read_meld_st
 from valtiming.data_builders.paths import is_dataset
-from valtiming.data_builders.schema import Corpus, ReadOptions, Row, SplitBy
+from valtiming.data_builders.schema import Corpus, ReadOptions, Row, SplitBy, Splits, by_split
 from valtiming.data_builders.splitting.assigning import TooFewGroups, assign_splits, checked_ratios
-from valtiming.data_builders.splitting.grouping import find_groups, note_lookalikes
+from valtiming.data_builders.splitting.grouping import find_groups, note_lookalikes, set_roles_apart
 from valtiming.data_builders.tesc import read_tesc
 from valtiming.errors import ValTimingError
 from valtiming.formats.annotations import split_choice
@@ -24,6 +25,8 @@ from valtiming.formats.tables import FilePath
 MAX_PROBLEMS_SHOWN = 100
 
 Sources = FilePath | Sequence[FilePath] | None
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,26 @@ LAYOUTS = {
     "jvnv": Layout(read_jvnv, (0.8, 0.2, 0.0), has_labels=False),
     "tesc": Layout(read_tesc, (0.7, 0.15, 0.15)),
 }
+
+
+def read_splits(
+    name: str, data_dir: Sources = None, *, inputs: Collection[str] = ("audio", "text"), **options: Any
+) -> Splits:
+    """The rows that have one of a model's `inputs`, by split. Notes are logged, and problems raised."""
+    corpus = read_corpus(name, data_dir, **options)
+    rows = []
+    for row in corpus.rows:
+        if any(getattr(row, kind) for kind in inputs):
+            rows.append(row)
+        else:
+            corpus.note(f"rows with no {' or '.join(inputs)}, which the model needs, left out", row.source)
+    if corpus.rows and not rows:
+        advice = "the `words` recipe learns from text" if "audio" in inputs else "add a 'text' column"
+        corpus.problems.append(f"{corpus.rows[0].source}: no row has {' or '.join(inputs)} for the model; {advice}")
+    for notice in corpus.notices():
+        logger.warning("%s", notice)
+    raise_problems(corpus.problems)
+    return by_split(rows)
 
 
 def read_corpus(
@@ -65,27 +88,34 @@ def read_corpus(
     if "label" in require and not layout.has_labels:
         raise ValTimingError(f"{name} has emotion labels but no timing labels")
 
-    paths = _paths(name, data_dir)
+    paths = corpus_paths(name, data_dir)
     where = ", ".join(map(str, paths))
     corpus = Corpus()
-    options = ReadOptions(label_column, encoding, require)
+    options = ReadOptions(label_column, encoding, require, typed=True)
     for path in listing_paths(paths, options) if layout.has_labels else paths:
         with collecting(corpus):
             if not split_choice(path)[0].exists():
                 raise ValTimingError(f"{path}: no such file or folder")
             layout.read(path, options, corpus)
     if layout.has_labels:
+        typed = [row for row in corpus.rows if not row.audio]  # answers are given by ear
+        corpus.rows = [row for row in corpus.rows if row.audio]
         add_answers(corpus, paths, options)
+        corpus.rows += typed
 
     checking.check_audio(corpus)
     checking.check_duplicates(corpus)
     checking.cut_replies(corpus)
+    set_roles_apart(corpus, split_by)
     corpus.problems += checking.find_leaks(corpus.rows, split_by)
     note_lookalikes(corpus, split_by)
     for row, group in zip(corpus.rows, find_groups(corpus.rows, split_by), strict=True):
         row.group = group
         if not (row.speaker or row.pair or row.split) and split_by in ("group", "speaker"):
-            corpus.note("rows with no speaker, split by recording: one voice may be in two splits", row.source)
+            if row.audio:
+                corpus.note("rows with no speaker, split by recording: one voice may be in two splits", row.source)
+            elif not row.dialogue:
+                corpus.note("rows with no audio, dialogue or speaker, each split on its own", row.source)
     _keep_required(corpus, require)
     if not corpus.problems and not any(row.label is not None or "label" not in require for row in corpus.rows):
         corpus.problems.append(f"{where}: no row has a label" if corpus.rows else f"{where}: no usable rows")
@@ -114,13 +144,15 @@ def raise_problems(problems: Sequence[str], limit: int | None = MAX_PROBLEMS_SHO
 def too_few_speakers(error: TooFewGroups) -> str:
     return (
         f"too few speakers to split: {error}. Add speakers, or give a ratio of 0 to a split that you can do without. "
-        "If names such as A and B stand for other people in each recording, split by recording. Splitting by speaker "
-        "parts the two sides of a dialogue; by utterance, it puts the same voices in every split, which flatters the "
-        "scores (--ratios and --split-by; `ratios` and `split_by` in a recipe)"
+        "If names such as A and B stand for other people in each recording, split by recording; typed turns need a "
+        "'dialogue' column. Splitting by speaker parts the two sides of a dialogue; by utterance, it puts the same "
+        "voices in every split, which flatters the scores (--ratios and --split-by; `ratios` and `split_by` in a "
+        "recipe)"
     )
 
 
-def _paths(name: str, data_dir: Sources) -> list[Path]:
+def corpus_paths(name: str, data_dir: Sources) -> list[Path]:
+    """Where the corpus lies on disk. A dataset is fetched and unpacked first."""
     given = [data_dir] if isinstance(data_dir, str | os.PathLike) else list(data_dir or [])
     if name == "meld_st" and given in ([], [HUB_ID]) and not os.path.exists(HUB_ID):
         return [download_meld_st()]

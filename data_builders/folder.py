@@ -1,23 +1,26 @@
-"""Anyone's corpus: clips or long recordings, with labels in a table or in a file beside each recording."""
+"""Anyone's corpus: clips, long recordings or typed turns, labelled in a table, a file or a folder's name."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from valtiming.audio.decoding import AUDIO_SUFFIXES
 from valtiming.data_builders import values
 from valtiming.data_builders.answers.sheets import is_sheet, read_sheet, sheets_among
-from valtiming.data_builders.paths import AudioFinder, files_in, files_under, one_form
-from valtiming.data_builders.schema import Corpus, ReadOptions, Row
+from valtiming.data_builders.paths import AudioFinder, files_in, files_under, one_form, settled
+from valtiming.data_builders.schema import SPLITS, Corpus, ReadOptions, Row
 from valtiming.errors import ValTimingError
 from valtiming.formats.annotations import ANNOTATION_SUFFIXES, is_annotation, read_tiers, split_choice
 from valtiming.formats.tables import TABLE_SUFFIXES, Table, column_key, read_table
 from valtiming.formats.tiers import Tier
-from valtiming.formats.values import fold, parse_channel, parse_span
+from valtiming.formats.values import fold, parse_channel, parse_span, parse_time
 
 NO_LABEL, SKIPPED = "rows with no label, left out", "rows labelled skip, left out"
+_MOST_ROLES = 4
 _SCORE = re.compile(r"\s*\([01]\.\d+(?:, \w+)?\)$")  # `valtiming detect` writes "validate (0.830, sadness)"
 
 
@@ -32,6 +35,9 @@ def read_folder(path: Path, options: ReadOptions, corpus: Corpus) -> None:
     recordings = files_under(path, AUDIO_SUFFIXES)
     beside = files_beside(recordings, (*ANNOTATION_SUFFIXES, *TABLE_SUFFIXES))
     tables = _metadata_tables(path, {file for files in beside.values() for file in files}, options)
+    unlisted = not any(beside.values()) and all(is_sheet(table, options.encoding) for table in tables)
+    if unlisted and _read_class_folders(recordings, options, corpus):
+        return
     for table in tables:
         with collecting(corpus):
             split = folder_split(table.parent) if table.parent != path else None
@@ -43,7 +49,8 @@ def read_folder(path: Path, options: ReadOptions, corpus: Corpus) -> None:
     if options.require and not any(beside.values()):
         raise ValTimingError(
             f"{path}: no labels found. Add a metadata.csv with the columns file_name and {options.require[0]}, or a "
-            "TextGrid, ELAN or Audacity file beside each recording. `valtiming data label` drafts labels for dialogues"
+            "TextGrid, ELAN or Audacity file beside each recording, or put every clip in a folder named for its class, "
+            "such as validate or non-validate. `valtiming data label` drafts labels for dialogues"
         )
     recordings, again = one_form(recordings)
     for recording in again:
@@ -56,7 +63,37 @@ def read_folder(path: Path, options: ReadOptions, corpus: Corpus) -> None:
 def read_labels(table: Path, options: ReadOptions) -> Table:
     if is_sheet(table, options.encoding):
         return read_sheet(table, options.encoding)
-    return read_table(table, options.encoding, expect=[options.label_column])
+    return with_spans(read_table(table, options.encoding, expect=[options.label_column]))
+
+
+def with_spans(table: Table) -> Table:
+    """The table with a `start` and an `end`, where it gives a start and a duration, or an onset and an offset."""
+    start, offset, duration = map(table.find, ("start", "offset", "duration"))
+    first = start or offset
+    if not first or table.find("end") or not (offset or duration):
+        return table
+    if start and offset:
+        ends = [row[offset] for row in table.rows]
+    else:
+        duration = duration or table.need("duration")
+        ends = [_end(row[first], row[duration]) for row in table.rows]
+    rows = [row | {"start": row[first], "end": end} for row, end in zip(table.rows, ends, strict=True)]
+    return replace(table, columns=table.columns | {"start": "start", "end": "end"}, rows=rows)
+
+
+def _end(start: str, duration: str) -> str:
+    """A manifest gives whole clips a duration too. A cell that is no time is passed on, to be named with its row."""
+    with suppress(ValTimingError):
+        begins, lasts = parse_time(start), parse_time(duration)
+        return "" if begins is None or lasts is None else str(round(begins + lasts, 6))
+    return duration
+
+
+def dialogue_column(table: Table) -> str:
+    """Its other names count only in a chat between a few roles: MELD's `Dialogue_ID` would tie its whole cast."""
+    speaker = table.find("speaker") or ""
+    chat = not table.find("file_name") and len({row.get(speaker) for row in table.rows}) <= _MOST_ROLES
+    return (table.find("dialogue") or "") if chat or "dialogue" in table.columns else ""
 
 
 def read_rows(
@@ -68,7 +105,7 @@ def read_rows(
         corpus.emotions_only = True
     for name in options.require:
         table.need(names.get(name, name))
-    if not audio:
+    if not audio and not (options.typed and table.find("text") and not table.find("start")):
         table.need("file_name")
     if audio or table.find("start") or table.find("end"):
         table.need("start"), table.need("end")
@@ -89,15 +126,22 @@ def read_rows(
         "labelled_by",
     )
     keys = {field: table.find(names.get(field, field)) or "" for field in fields}
+    keys["dialogue"] = dialogue_column(table)
     if table.find("label") not in (None, keys["label"]):
         keys["labelled_by"] = ""  # it speaks of the `label` column, and another is being read
     find_audio = AudioFinder(table.path.parent)
     for source, cells in table:
         cell = {field: cells.get(key, "") for field, key in keys.items()}
-        if not audio and not cell["file_name"]:
+        recording = str(audio) if audio else cell["file_name"] and find_audio(cell["file_name"])
+        if not (audio or keys["file_name"] or cell["text"]):
+            corpus.note("typed rows with no text, left out", source)
+            continue
+        if not recording and not (options.typed and cell["text"] and not cell["start"]):
             corpus.problems.append(f"{source}: the file name is empty")
             continue
-        row = Row(str(audio) if audio else find_audio(cell["file_name"]), source, split=split)
+        if not recording and keys["file_name"]:
+            corpus.note("rows with text and no file name, read as typed", source)
+        row = Row(recording or None, source, split=split, dialogue=cell["dialogue"] or None)
         row.speaker, row.pair, row.text = cell["speaker"] or None, cell["pair"] or None, cell["text"] or None
         with collecting(corpus, source):
             row.channel = parse_channel(cell["channel"])
@@ -209,15 +253,52 @@ def folder_split(folder: Path) -> str | None:
     return None
 
 
+def _read_class_folders(recordings: list[Path], options: ReadOptions, corpus: Corpus) -> bool:
+    """Add the clips, if each lies in a folder named for its label or emotion, as in train/validate/1.wav."""
+    recordings = one_form(recordings)[0]
+    root = os.path.commonpath([recording.parent for recording in recordings]) if recordings else ""
+    folders = {recording.parent: recording.parent.relative_to(root).parts for recording in recordings}
+    parsers = {"label": values.parse_label, "emotion": values.parse_emotion}
+    for field in parsers:
+        classes = {folder: _last_known(names, parsers[field]) for folder, names in folders.items()}
+        if len(classes) > 1 and all(classes.values()):
+            break
+    else:
+        return False
+    if lacking := {"label", "emotion"} & set(options.require) - {field}:
+        corpus.emotions_only = field == "emotion"
+        raise ValTimingError(f"{root}: its folders give each clip its {field}, but no {lacking.pop()}")
+    places = {}
+    for folder, names in folders.items():
+        others = list(names)
+        others.remove(classes[folder])
+        split = _last_known(others, values.parse_split)
+        places[folder] = values.parse_split(split), "/".join(name for name in others if name != split)
+    # Any further folders may be speakers' or sessions', so each stays whole, if there are enough to fill the splits.
+    whole = len({name for _, name in places.values()}) >= len(SPLITS)
+    for recording in recordings:
+        split_name, name = places[recording.parent]
+        row = Row(str(settled(recording)), str(recording), split=split_name, pair=name if whole and name else None)
+        parse_targets(row, {field: classes[recording.parent]}, options, corpus)
+        corpus.rows.append(row)
+    return True
+
+
+def _last_known(names: Sequence[str], parse: Callable[[str], object]) -> str:
+    for name in reversed(names):
+        with suppress(ValTimingError):
+            parse(name)
+            return name
+    return ""
+
+
 def _read_recording(recording: Path, beside: list[Path], options: ReadOptions, corpus: Corpus) -> None:
     audio = recording.parent.resolve() / recording.name
     found = Corpus()
     with collecting(found):
         files = [file for file in beside if file.suffix.lower() != ".txt" or is_annotation(file, options.encoding)]
         if files and _only(files).suffix.lower() in TABLE_SUFFIXES:
-            read_rows(
-                read_table(files[0], options.encoding, expect=[options.label_column]), options, found, audio=audio
-            )
+            read_rows(read_labels(files[0], options), options, found, audio=audio)
         elif files:
             _read_annotation(files[0], audio, options, found)
     if not options.require and (found.problems or not found.rows):

@@ -1,25 +1,26 @@
 """What is wrong with a corpus. Each check adds to its problems or notes, in time proportional to its rows."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
+from tqdm import tqdm
+
 from valtiming.audio.decoding import AudioInfo, probe
+from valtiming.audio.segments import Segment, read_segments
 from valtiming.data_builders.drafting.replies import LAST_MOMENT, MIN_HEARD
-from valtiming.data_builders.schema import LABELS, SPLITS, Corpus, Row, SplitBy
+from valtiming.data_builders.schema import LABELS, SPLITS, Corpus, Row, SplitBy, Splits
 from valtiming.errors import ValTimingError
 from valtiming.formats.values import fold
+from valtiming.hearing_valtiming import WINDOW_SAMPLES, is_silent
 
 END_SLACK = 0.1  # seconds: annotation tools and decoders disagree a little on where a compressed recording ends
 
 
 def check_audio(corpus: Corpus) -> None:
     """Read each file's header once, check the rows' times and channels against it, and fill in `seconds`."""
-    by_file: dict[str, list[Row]] = defaultdict(list)
-    for row in corpus.rows:
-        by_file[row.audio].append(row)
-    for path, rows in by_file.items():
+    for path, rows in _by_file(corpus.rows).items():
         try:
             if not os.path.isfile(path):
                 raise ValTimingError(f"missing audio: {path}")
@@ -32,11 +33,34 @@ def check_audio(corpus: Corpus) -> None:
             corpus.problems += (f"{row.source}: {problem}" for problem in _fit(row, info))
 
 
+def check_sound(corpus: Corpus) -> None:
+    """Decode every clip, and take out the audio that training will skip. A row with text keeps its words."""
+    for path, rows in tqdm(_by_file(corpus.rows).items(), "Decoding", disable=None, leave=False, delay=1):
+        rows = [row for row in rows if row.seconds]  # the others have their problems already
+        segments = [Segment(row.channel, row.start, row.end) for row in rows]
+        try:
+            for index, samples in read_segments(path, segments) if rows else ():
+                if fault := "under 25 ms" if len(samples) < WINDOW_SAMPLES else "silent" * is_silent(samples):
+                    corpus.skipped.append(f"{rows[index].source}: the clip is {fault}, so training will skip it")
+                    rows[index].audio, rows[index].seconds = None, 0.0
+        except ValTimingError as error:
+            corpus.problems.append(f"{rows[0].source}: {error}")
+    corpus.rows = [row for row in corpus.rows if row.audio or row.text]
+
+
+def _by_file(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    by_file = defaultdict(list)
+    for row in rows:
+        if row.audio:
+            by_file[row.audio].append(row)
+    return by_file
+
+
 def _fit(row: Row, info: AudioInfo) -> list[str]:
     problems = []
     if row.channel is not None and row.channel >= info.channels:
         problems.append(f"no channel {row.channel} in {row.audio}, which has {info.channels}, counted from 0")
-    if row.start is None or row.end is None:
+    elif row.start is None or row.end is None:
         row.seconds = info.seconds
     elif row.start >= info.seconds or row.end > info.seconds + END_SLACK:
         problems.append(f"{row.start:g} to {row.end:g} s lies outside {row.audio}, which lasts {info.seconds:.2f} s")
@@ -46,9 +70,10 @@ def _fit(row: Row, info: AudioInfo) -> list[str]:
 
 
 def check_duplicates(corpus: Corpus) -> None:
+    """People type the same words twice, so a typed row is a duplicate only if its table is given twice."""
     seen: dict[tuple, Row] = {}
     for row in corpus.rows:
-        first = seen.setdefault((row.audio, row.channel, row.start, row.end), row)
+        first = seen.setdefault((row.audio or row.source, row.channel, row.start, row.end), row)
         if first is not row:
             clash = ", with another label" if first.label != row.label else ""
             corpus.problems.append(f"{row.source}: a duplicate of {first.source}{clash}")
@@ -76,10 +101,9 @@ def cut_replies(corpus: Corpus) -> None:
 
 def find_leaks(rows: Sequence[Row], split_by: SplitBy) -> list[str]:
     """Name whoever is in two of the splits that the user gave."""
-    kinds = {"group": ("speaker", "pair"), "speaker": ("speaker",), "recording": ("audio",), "utterance": ()}[split_by]
     places: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
     for row in rows:
-        for kind in kinds:
+        for kind in _kept_whole(row, split_by):
             if row.split and (name := getattr(row, kind)):
                 places[kind, name if kind == "audio" else fold(name)].setdefault(row.split, row)
     leaks: list[str] = []
@@ -93,9 +117,34 @@ def find_leaks(rows: Sequence[Row], split_by: SplitBy) -> list[str]:
     return leaks
 
 
+def _kept_whole(row: Row, split_by: SplitBy) -> tuple[str, ...]:
+    return {
+        "group": ("speaker", "pair") if row.audio and row.speaker else ("speaker", "pair", "dialogue"),
+        "speaker": ("speaker",),
+        "recording": ("audio",) if row.audio else ("dialogue",),
+        "dialogue": ("dialogue",) if row.dialogue else ("audio",),
+        "utterance": (),
+    }[split_by]
+
+
+def unusable(splits: Splits, labelled: bool) -> list[str]:
+    """Why no stage can train on these splits. `train` refuses them, and `data check` says so beforehand."""
+    problems = []
+    for split in SPLITS[:2]:
+        counts = Counter(row.label for row in splits.get(split, []))
+        if not counts:
+            problems.append(f"the {split} split is empty; it needs more speakers, or other ratios")
+        elif labelled and not (counts[0] and counts[1]):
+            problems.append(
+                f"the {split} split has one class only ({counts[1]} validate, {counts[0]} non-validate). "
+                "Label more speakers, or change the splits"
+            )
+    return problems
+
+
 def check_classes(corpus: Corpus, where: str) -> None:
     """Nothing can be learned from one class, in the corpus or in its training split."""
-    for split in (None, *SPLITS):
+    for split in (None, "train", "test"):
         rows = [row for row in corpus.rows if row.label is not None and split in (None, row.split)]
         present = {row.label or 0 for row in rows}
         if len(present) != 1:

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
-from valtiming.data_builders.schema import EMOTIONS, LABELS, SPLITS, Row
+from valtiming.data_builders.schema import EMOTIONS, LABELS, Row, by_split
 from valtiming.formats.values import fold
 
 
 def summarise(rows: Sequence[Row]) -> dict[str, dict[str, Any]]:
     """Figures for each split that has rows, and for "all"."""
-    parts = {split: [row for row in rows if row.split == split] for split in SPLITS} | {"all": list(rows)}
-    return {name: _figures(part) for name, part in parts.items() if part}
+    return {name: _figures(part) for name, part in (by_split(rows) | {"all": list(rows)}).items() if part}
 
 
 def _figures(rows: Sequence[Row]) -> dict[str, Any]:
@@ -20,7 +19,9 @@ def _figures(rows: Sequence[Row]) -> dict[str, Any]:
     labels, emotions = Counter(row.label for row in rows), Counter(row.emotion for row in rows)
     return {
         "utterances": len(rows),
-        "recordings": len({row.audio for row in rows}),
+        "typed": sum(not row.audio for row in rows),
+        "dialogues": len({fold(row.dialogue) for row in rows if row.dialogue}),
+        "recordings": len({row.audio for row in rows if row.audio}),
         "speakers": len({fold(row.speaker) for row in rows if row.speaker}),
         "groups": len({row.group for row in rows}),
         "hours": sum(seconds) / 3600,
@@ -34,10 +35,12 @@ def summary_text(summary: dict[str, dict[str, Any]]) -> str:
     parts = list(summary.values())
     if not parts:
         return ""
-    lines = {key: [f"{part[key]:,}" for part in parts] for key in ("utterances", "recordings", "speakers", "groups")}
-    lines["hours"] = [f"{part['hours']:.2f}" for part in parts]
-    for key in parts[0]["seconds"]:
-        lines[f"{key} (s)"] = [f"{part['seconds'][key]:.2f}" for part in parts]
+    counted = ("utterances", "typed", "dialogues", "recordings", "speakers", "groups")
+    lines = {key: [f"{part[key]:,}" for part in parts] for key in counted if summary["all"][key]}
+    if summary["all"]["recordings"]:
+        lines["hours"] = [f"{part['hours']:.2f}" for part in parts]
+        for key in parts[0]["seconds"]:
+            lines[f"{key} (s)"] = [f"{part['seconds'][key]:.2f}" for part in parts]
     for kind in ("labels", "emotions"):
         counts = summary["all"][kind]
         for name in counts:

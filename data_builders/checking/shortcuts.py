@@ -20,16 +20,14 @@ _ADVICE = {
 
 def find_shortcuts(rows: Sequence[Row]) -> dict[str, float]:
     """The ROC-AUC, out of fold, of each of the three that predicts the label."""
-    rows = [row for row in rows if row.label is not None and row.seconds]
+    rows = [row for row in rows if row.label is not None and row.length]
     labels = np.array([row.label for row in rows], bool)
     if labels.all() or not labels.any():
         return {}
-    seconds = np.round([row.seconds for row in rows], 3)
-    edges = np.quantile(seconds, np.arange(1, _LENGTH_BANDS) / _LENGTH_BANDS)
     traits = {
-        "length": np.searchsorted(edges, seconds, "left") + np.searchsorted(edges, seconds, "right"),
+        "length": length_bands(rows),
         "channel": np.array([str(row.channel) for row in rows]),
-        "speaker": np.array([fold(row.speaker or "") for row in rows]),
+        "speaker": np.array([fold(row.speaker or row.role or "") for row in rows]),
     }
     chance_error = np.sqrt((len(labels) + 1) / (12 * labels.sum() * (~labels).sum()))
     scores = {
@@ -38,11 +36,21 @@ def find_shortcuts(rows: Sequence[Row]) -> dict[str, float]:
     return {name: auc for name, auc in scores.items() if auc >= max(MIN_AUC, 0.5 + MIN_STANDARD_ERRORS * chance_error)}
 
 
+def length_bands(rows: Sequence[Row]) -> NDArray[np.intp]:
+    """Each row's band of like lengths. Seconds and characters have bands of their own."""
+    lengths, typed = np.round([row.length for row in rows], 3), np.array([not row.seconds for row in rows])
+    bands = 2 * _LENGTH_BANDS * typed.astype(np.intp)
+    for part in filter(np.any, (typed, ~typed)):
+        edges = np.quantile(lengths[part], np.arange(1, _LENGTH_BANDS) / _LENGTH_BANDS)
+        bands[part] += np.searchsorted(edges, lengths[part], "left") + np.searchsorted(edges, lengths[part], "right")
+    return bands
+
+
 def shortcut_warnings(shortcuts: Mapping[str, float]) -> Iterator[str]:
     for name, auc in shortcuts.items():
         yield (
-            f"the {name} alone predicts the label (ROC-AUC {auc:.2f}), so a model can score well without hearing "
-            f"how anything is said. {_ADVICE[name]}"
+            f"the {name} alone predicts the label (ROC-AUC {auc:.2f}), so a model can score well without "
+            f"attending to what is said, or how. {_ADVICE[name]}"
         )
 
 

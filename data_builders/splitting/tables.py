@@ -13,12 +13,12 @@ from typing import Any
 from valtiming.data_builders.checking.checks import find_leaks
 from valtiming.data_builders.checking.report import grid_text, share_text
 from valtiming.data_builders.corpus import raise_problems, too_few_speakers
-from valtiming.data_builders.folder import collecting
+from valtiming.data_builders.folder import collecting, dialogue_column
 from valtiming.data_builders.meld_st import several_speakers
 from valtiming.data_builders.paths import AudioFinder, name_from
 from valtiming.data_builders.schema import LABELS, SPLITS, Corpus, Row, SplitBy
 from valtiming.data_builders.splitting.assigning import MAX_CLASSES, TooFewGroups, assign_splits
-from valtiming.data_builders.splitting.grouping import find_groups, note_lookalikes
+from valtiming.data_builders.splitting.grouping import find_groups, note_lookalikes, set_roles_apart
 from valtiming.data_builders.values import parse_label, parse_split
 from valtiming.errors import ValTimingError
 from valtiming.formats.editing import fill_column
@@ -71,7 +71,7 @@ def split_tables(
                 corpus.note(f"rows that seem to name several speakers, {action}", row.source)
                 if drop_shared:
                     continue
-            if not row.speaker and not row.pair and split_by in ("group", "speaker"):
+            if not (row.speaker or row.pair or (row.dialogue and not row.audio)) and split_by in ("group", "speaker"):
                 corpus.note("rows with no speaker, whose voice may be in two splits", row.source)
             with collecting(corpus, row.source):
                 row.split = None if resplit else parse_split(as_text(cells.get("split")))
@@ -84,6 +84,7 @@ def split_tables(
     where = ", ".join(map(str, paths))
     if not records:
         raise ValTimingError(f"{where}: no rows to split")
+    set_roles_apart(corpus, split_by)
     raise_problems(corpus.problems + find_leaks(corpus.rows, split_by))
     note_lookalikes(corpus, split_by)
     groups = find_groups(corpus.rows, split_by)
@@ -117,17 +118,23 @@ def _rows(
     destination = output.parent
     speaker = table.need(speaker_column) if speaker_column else table.find("speaker") or ""
     pair = table.find("pair") or ""
-    file = table.need("file_name") if split_by == "recording" else table.find("file_name") or ""
-    if split_by != "utterance" and not (speaker or pair or file):
+    dialogue, text = dialogue_column(table), table.find("text") or ""
+    if split_by in ("recording", "dialogue") and not (dialogue or table.find("file_name")):
+        table.need("dialogue" if split_by == "dialogue" else "file_name")
+    file = table.find("file_name") or ""
+    if split_by != "utterance" and not (speaker or pair or file or dialogue):
         raise ValTimingError(
-            f"{table.path}: no 'speaker' column; name one of {', '.join(table.columns.values())} with --speaker-column"
+            f"{table.path}: no 'speaker' or 'dialogue' column; name one of {', '.join(table.columns.values())} "
+            "with --speaker-column"
         )
     find_audio = AudioFinder(table.path.parent)
     moved = table.path.parent.resolve() != destination.resolve()
     rows = []
     for index, (source, cells) in enumerate(table):
         name = cells.get(file, "")
-        if name and split_by != "utterance":
+        if cells.get(dialogue) and not name:
+            identity = None
+        elif name and split_by != "utterance":
             identity = find_audio(name)
         else:  # its content, as its place in the table must not count
             content = sorted(item for item in cells.items() if item[0] != "split")
@@ -137,7 +144,9 @@ def _rows(
             written = {column_key(key): value for key, value in table.records[index].items()}
         if name and moved and not os.path.isabs(name) and os.path.isfile(find_audio(name)):
             written = written | {file: name_from(destination, find_audio(name))}
-        rows.append((Row(identity, source, speaker=cells.get(speaker) or None, pair=cells.get(pair) or None), written))
+        row = Row(identity, source, speaker=cells.get(speaker) or None, pair=cells.get(pair) or None)
+        row.dialogue, row.text = cells.get(dialogue) or None, cells.get(text)
+        rows.append((row, written))
     return rows
 
 
@@ -155,8 +164,10 @@ def _summary(rows: Sequence[Row], strata: Sequence[str], splits: Sequence[str]) 
     counts = [Counter(strata[index] for index in part) for part in parts.values()]
     lines = {
         "rows": [share_text(len(part), len(rows)) for part in parts.values()],
-        "speakers": [str(len({fold(rows[i].speaker or "") for i in part} - {""})) for part in parts.values()],
     }
+    for kind in ("speaker", "dialogue"):
+        if any(names := [fold(getattr(row, kind) or "") for row in rows]):
+            lines[f"{kind}s"] = [f"{len({names[i] for i in part} - {''}):,}" for part in parts.values()]
     for name in sorted(name for name, _ in counts[-1].most_common(MAX_CLASSES) if name):
         lines[f"  {name}"] = [share_text(count[name], count.total()) for count in counts]
     return grid_text(list(parts), lines)

@@ -12,6 +12,7 @@ from speech import DIALOGUE, LINES, utterance
 from tiny import tiny_model
 from tiny_runs import quick
 from valtiming import ValTimingError
+from valtiming.audio.wav import wav_bytes
 from valtiming.cli import main
 from valtiming.data_builders import load_corpus
 from valtiming.formats.tables import write_table
@@ -50,7 +51,7 @@ def test_long_recordings_become_cut_clips_that_name_no_path(tmp_path):
     assert (
         datasets.Dataset.from_parquet(str(tmp_path / "pushed.parquet"), cache_dir=tmp_path).features == split.features
     )
-    assert not any(name in json.dumps(split.remove_columns("audio").to_list()) for name in ("talk.csv", "dialogue"))
+    assert not any(name in json.dumps(split.remove_columns("audio").to_list()) for name in ("talk.csv", DIALOGUE.name))
 
 
 def test_a_plain_trainer_learns_from_it(clips, model_dir, tmp_path):
@@ -120,6 +121,46 @@ def test_an_unsplit_dataset_is_split_by_speaker_and_a_changed_one_is_read_anew(c
 
 
 def test_a_dataset_without_audio_is_refused(clips, tmp_path):
-    clips.remove_columns("audio").save_to_disk(tmp_path / "saved")
+    clips.remove_columns(["audio", "text"]).save_to_disk(tmp_path / "saved")
     with pytest.raises(ValTimingError, match="needs one Audio column"):
         load_corpus("folder", tmp_path / "saved")
+
+
+def save(folder, clips, **columns):
+    """A dataset of noise, with each clip's length in seconds and its seed."""
+    noise = [np.random.default_rng(seed).uniform(-0.2, 0.2, round(16_000 * seconds)) for seconds, seed in clips]
+    audio = [{"bytes": wav_bytes(samples.astype("float32")), "path": "clip.wav"} for samples in noise]
+    table = datasets.Dataset.from_dict({"audio": audio, **columns})
+    info = datasets.DatasetInfo(features=datasets.Features({**table.features, "audio": datasets.Audio()}))
+    datasets.Dataset(table.data, info).save_to_disk(folder / "saved")
+    return folder / "saved"
+
+
+def test_times_beside_an_audio_column_are_its_spans(tmp_path):
+    saved = save(tmp_path, [(3, n // 2) for n in range(6)], start=[0, 1.5] * 3, end=[1, 2.5] * 3, label=[0, 1] * 3)
+    for split in load_corpus("folder", saved).values():
+        assert [(row["start"], row["end"], row["seconds"]) for row in split] == [(0, 1, 1), (1.5, 2.5, 1)]
+        assert len(set(split["audio"])) == 1
+
+
+def test_times_that_say_where_a_clip_was_cut_from_cut_nothing(tmp_path, caplog):
+    places = {"begin_time": [0, 41, 52], "end_time": [1, 42, 53], "channel": [0, 1, 1]}
+    saved = save(tmp_path, [(1, n) for n in range(3)], label=[0, 1, 1], **places)
+    split = load_corpus("folder", saved, ratios=[1, 0, 0])["train"]
+    assert [(row["start"], row["channel"], row["seconds"]) for row in split] == [(None, None, 1)] * 3
+    assert "cut already, so these columns are not used: begin_time, end_time, channel" in caplog.text
+
+
+def test_a_dataset_of_emotions_is_unpacked_once(tmp_path, monkeypatch):
+    saved, opened = save(tmp_path, [(0.1, n) for n in range(3)], emotion=["joy"] * 3), []
+    load = datasets.load_from_disk
+    monkeypatch.setattr(datasets, "load_from_disk", lambda path: opened.append(path) or load(path))
+    assert main(["data", "check", str(saved)]) == 0
+    assert opened == [str(saved)]
+
+
+def test_speakers_under_common_voices_name_stay_in_one_split(tmp_path):
+    saved = save(tmp_path, [(0.1, n) for n in range(12)], client_id=list("aaaabbbbcccc"), label=[0, 1] * 6)
+    assert sorted("".join(split["speaker"]) for split in load_corpus("folder", saved).values()) == [
+        n * 4 for n in "abc"
+    ]

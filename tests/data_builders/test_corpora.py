@@ -6,6 +6,7 @@ import tempfile
 
 import datasets
 import pytest
+import soundfile
 
 from mini_corpora import write_audio, write_clips, write_csv, write_jvnv, write_meld_st, write_tesc, write_textgrid
 from valtiming import ValTimingError
@@ -283,3 +284,60 @@ def test_a_video_beside_its_sound_is_no_second_recording(tmp_path, given):
     corpus = read_corpus("folder", tmp_path / given, ratios=[1, 0, 0])
     assert not corpus.problems
     assert [row.audio for row in corpus.rows] == [str(tmp_path / "talk.wav")] * 2
+
+
+def test_check_refuses_the_splits_that_train_would(tmp_path, capsys):
+    cells = [("a", 0, "train"), ("a", 1, "train"), ("b", 0, "validation"), ("c", 0, "test")]
+    rows = [(write_audio(tmp_path / f"{n}.wav", 0.1).name, *rest) for n, rest in enumerate(cells)]
+    write_csv(tmp_path / "metadata.csv", "file_name,speaker,label,split", rows)
+    assert main(["data", "check", str(tmp_path)]) == 1
+    assert "the validation split has one class only (0 validate, 1 non-validate)" in capsys.readouterr().err
+    write_csv(tmp_path / "metadata.csv", "file_name,speaker,label,split", [(*row[:3], "test") for row in rows])
+    assert main(["data", "check", str(tmp_path)]) == 0
+    assert "`train` would refuse this corpus on its own" in capsys.readouterr().out
+
+
+def test_check_names_each_silent_or_too_short_clip(tmp_path, capsys):
+    write_clips(tmp_path, "abc")
+    soundfile.write(tmp_path / "a_0.wav", [0.0] * 8000, 8000)
+    write_audio(tmp_path / "b_1.wav", 0.02)
+    assert main(["data", "check", str(tmp_path), "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert [warning.split("metadata.csv:")[1] for warning in report["warnings"]] == [
+        "2: the clip is silent, so training will skip it",
+        "7: the clip is under 25 ms, so training will skip it",
+    ]
+    assert report["splits"]["all"]["utterances"] == 10
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"), [("offset,duration", (2.9, 2.8)), ("start,duration", (2.9, 2.8)), ("onset,offset", (2.9, 5.7))]
+)
+def test_a_span_may_be_given_as_manifests_give_it(tmp_path, header, cells):
+    write_audio(tmp_path / "talk.wav", 8)
+    whole = ("talk.wav", "", 8 if "duration" in header else "", 0)
+    table = write_csv(tmp_path / "t.csv", f"audio_filepath,{header},label", [("talk.wav", *cells, 1), whole])
+    corpus = read_corpus("folder", table, **ALL_TRAIN)
+    assert (corpus.problems, [(row.start, row.end) for row in corpus.rows]) == ([], [(2.9, 5.7), (None, None)])
+
+
+def test_a_folder_for_each_class(tmp_path):
+    for split in ("train", "validation", "test"):
+        for label in ("validate", "Non_validate"):
+            write_audio(tmp_path / split / label / "1.wav", 0.1)
+    corpus = load_corpus("folder", tmp_path)
+    assert [list(part["label"]) for part in corpus.values()] == [[0, 1]] * 3
+    assert all(f"/{name}/" in path for name in ("train", "validation", "test") for path in corpus[name]["audio"])
+    write_audio(tmp_path / "train" / "maybe" / "1.wav", 0.1)
+    with pytest.raises(ValTimingError, match="a folder named for its class"):
+        load_corpus("folder", tmp_path)
+
+
+def test_a_speakers_folders_stay_in_one_split_and_a_class_may_be_an_emotion(tmp_path, capsys):
+    for name in "abcdef":
+        for emotion in ("sad", "joy"):
+            write_audio(tmp_path / emotion / name / "1.wav", 0.1)
+    rows = read_corpus("folder", tmp_path, require=["emotion"]).rows
+    assert len({(row.audio.split("/")[-2], row.split) for row in rows}) == 6
+    assert main(["data", "check", str(tmp_path)]) == 0
+    assert "sadness" in capsys.readouterr().out

@@ -22,16 +22,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from valtiming.data_builders.answers.makers import count_makers, makers_text
+    from valtiming.data_builders.checking.checks import check_sound, unusable
     from valtiming.data_builders.checking.report import summarise, summary_text
     from valtiming.data_builders.checking.shortcuts import find_shortcuts, shortcut_warnings
-    from valtiming.data_builders.corpus import raise_problems, read_corpus
+    from valtiming.data_builders.corpus import LAYOUTS, corpus_paths, raise_problems, read_corpus
+    from valtiming.data_builders.schema import by_split
 
     options = {name: getattr(args, name) for name in ("encoding", "ratios", "seed", "split_by")}
     options["label_column"] = args.label_column or "label"
-    corpus = read_corpus(args.corpus, args.data, require=() if args.unlabelled else None, **options)
+    paths = corpus_paths(args.corpus, args.data)
+    labelled = LAYOUTS[args.corpus].has_labels and not args.unlabelled
+    corpus = read_corpus(args.corpus, paths, require=() if args.unlabelled else None, **options)
     if corpus.emotions_only and not args.label_column:
-        logger.warning("no 'label' column, so this is checked as an emotion corpus; --label-column names another")
-        corpus = read_corpus(args.corpus, args.data, require=["emotion"], **options)
+        logger.warning("no timing labels, so this is checked as an emotion corpus; --label-column names their column")
+        corpus, labelled = read_corpus(args.corpus, paths, require=["emotion"], **options), False
+    check_sound(corpus)
+    splits, warnings = by_split(corpus.rows), corpus.skipped
+    if len(splits) == 1:  # it may be meant for `evaluate`, or to add to another corpus
+        warnings.append(f"every row is in the {min(splits)} split, so `train` would refuse this corpus on its own")
+    elif not corpus.problems:
+        corpus.problems += unusable(splits, labelled)
     summary, shortcuts = summarise(corpus.rows), find_shortcuts(corpus.rows)
     makers = count_makers(corpus.rows)
     if args.json:
@@ -40,13 +50,14 @@ def run(args: argparse.Namespace) -> None:
             "labelled_by": makers,
             "notes": corpus.notices(),
             "shortcuts": shortcuts,
+            "warnings": warnings,
             "problems": corpus.problems,
         }
         print(json.dumps(report, indent=2, ensure_ascii=False), flush=True)
     else:
         whose = f"labels: {makers_text(makers)}\n" if any(makers.values()) else ""
         notes = "".join(f"note: {notice}\n" for notice in corpus.notices())
-        warnings = "".join(f"warning: {warning}\n" for warning in shortcut_warnings(shortcuts))
-        verdict = "" if warnings or corpus.problems else "No problems found.\n"
-        print(summary_text(summary) + whose + notes + warnings + verdict, end="", flush=True)
+        doubts = "".join(f"warning: {warning}\n" for warning in (*warnings, *shortcut_warnings(shortcuts)))
+        verdict = "" if doubts or corpus.problems else "No problems found.\n"
+        print(summary_text(summary) + whose + notes + doubts + verdict, end="", flush=True)
     raise_problems(corpus.problems, limit=None)
