@@ -111,6 +111,42 @@ def test_a_sigh_at_the_edge_is_heard(detector):
     assert decision.probability == detector.score(clip, RATE) != detector.score(words, RATE)
 
 
+@pytest.mark.parametrize("decay", [0.001, 0.03, 0.06], ids=["click", "bang", "door"])
+@pytest.mark.parametrize("place", [0.5, -1], ids=["before", "after"])
+def test_a_knock_beside_quiet_speech_changes_nothing(detector, decay, place):
+    words = utterance(0)
+    quiet = np.concatenate([hiss(1.5, 1e-5), words * (0.02 / np.abs(words).max()), hiss(1.5, 1e-5)])
+    knocked = quiet.copy()
+    knocked[int(place * RATE) :][: RATE // 2] += hiss(0.5, 0.3) * np.exp(-np.arange(RATE // 2) / RATE / decay)
+    assert detector.score(knocked, RATE) == pytest.approx(detector.score(quiet, RATE), abs=1e-4)
+
+
+def test_a_click_within_quiet_speech_trims_none_of_it():
+    quiet = 0.02 * CLIPS[0]
+    clicked = quiet.copy()
+    clicked[sum(sound_edges(quiet)) // 2] = 1
+    assert sound_edges(clicked) == pytest.approx(sound_edges(quiet), abs=160)
+
+
+@pytest.mark.parametrize("clip", [CLIPS[0], utterance(3)[4000:-4000]], ids=["in silence", "cut in a word"])
+def test_a_dc_offset_changes_nothing(detector, clip):
+    shifted = np.pad(clip + np.float32(0.05), RATE)  # as a line that is muted before and after
+    assert sound_edges(shifted) == pytest.approx(np.add(sound_edges(clip), RATE), abs=1)
+    assert detector.score(shifted, RATE) == pytest.approx(detector.score(clip, RATE), abs=0.01)
+
+
+@pytest.mark.parametrize("length", [1, 100, 900])
+def test_the_briefest_sound_still_fills_a_frame(length):
+    assert len(Hearing(6).crop(np.pad(hiss(1, 0.1)[:length], RATE))) >= 400
+
+
+def test_sound_beyond_a_silence_does_not_widen_an_utterance(detector):
+    words = utterance(0)
+    words = words[max(sound_edges(words)[0], 0) :]
+    (decision,) = detector.detect(np.concatenate([silence(1), sigh(), silence(0.45), words, silence(1)]), RATE)
+    assert decision.start > 1.55
+
+
 def test_steady_noise_does_not_widen_an_utterance(detector):
     speech = np.concatenate([silence(2), utterance(3), silence(2)])
     (clean,), (noisy,) = (detector.detect(clip, RATE) for clip in (speech, speech + hiss(9, 0.015)[: len(speech)]))
@@ -118,7 +154,7 @@ def test_steady_noise_does_not_widen_an_utterance(detector):
 
 
 def test_the_window_drops_whole_blocks_and_an_untrimmed_model_keeps_silence():
-    clip = np.concatenate([silence(1), np.ones(40_000, np.float32), silence(1)])
+    clip = np.concatenate([silence(1), np.resize(np.float32([1, -1]), 40_000), silence(1)])
     whole = Hearing(10).crop(clip)
     assert len(whole) == 40_000 + 2 * 399
     np.testing.assert_array_equal(Hearing(2, True, 8000).crop(clip), whole[16_000:])

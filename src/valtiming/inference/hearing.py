@@ -5,11 +5,12 @@ import numpy as np
 from valtiming.audio.samples import SAMPLE_RATE, Samples
 from valtiming.audio.vad import FRAME, Span
 from valtiming.errors import ValTimingError
-from valtiming.hearing_valtiming import SOUND_RANGE, WINDOW_SAMPLES, Hearing, is_silent, sound_edges
+from valtiming.hearing_valtiming import WINDOW_SAMPLES, Hearing, is_silent, sounds
 from valtiming.inference.backends import Clip
 
 _BEFORE, _AFTER = round(0.75 * SAMPLE_RATE), round(0.2 * SAMPLE_RATE)  # how far from speech a sigh still belongs to it
-_FAINT = SOUND_RANGE / 2  # sound has died away once it is this far down; noise that hovers at the limit has not
+_GAP = round(0.3 * SAMPLE_RATE)  # and the longest silence between the two
+_FAINT = 2e-3  # of the speech's mean energy: sound has died away once it is this far down
 _SPARE = 12 * SAMPLE_RATE  # the least that is kept of a long utterance, beyond the window
 _STEP = 6 * SAMPLE_RATE  # what is dropped of it at a time
 
@@ -43,18 +44,21 @@ class Voice:
     def utterance(self, speech: Span) -> tuple[Span, Clip]:
         """The VAD's span, widened to the sound around it, and what the model hears of that.
 
-        Sound that never dies away is the room's, and widens nothing.
+        Sound that never dies away is the room's, and widens nothing. Nor does sound beyond a silence.
         """
         (start, end), first, last = speech, self._first(speech), min(speech[1] + self.after, self.position)
         if self._hearing.trim:
-            around = self._between(first, last)
-            begins, ends = (first + edge for edge in sound_edges(around))
-            fades_in, fades_out = (first + edge for edge in sound_edges(around, _FAINT))
+            around, faint = self._between(first, last), _FAINT * self._between(max(start, first), end).var()
+            quiet_before, quiet_after = (
+                edge.var() < faint for edge in (around[:WINDOW_SAMPLES], around[-WINDOW_SAMPLES:])
+            )
+            found = [(first + a, first + b) for a, b in sounds(around)] if quiet_before or quiet_after else []
             # Where the audio itself begins or stops close by, the other side shows whether the room is quiet.
-            if first < fades_in or (first == self._opened and fades_out < last):
-                start = min(start, max(begins, first))
-            if fades_out < last or (last < end + self.after and first < fades_in):
-                end = max(end, min(ends, last))
+            for begins, ends in reversed(found):
+                if ends >= start - _GAP and (quiet_before or first == self._opened):
+                    start = min(start, max(begins, first))
+                if quiet_after or last < speech[1] + self.after:
+                    end = max(end, min(ends, last))
         start = max(start, self._floor)
         return (start, end), Clip(self._hearing.crop(self._between(max(start, first), end)), self._encoded)
 
