@@ -86,6 +86,8 @@ def test_a_stretch_with_no_packets_is_silence(tmp_path, caplog, name, codec):
     assert delay(path) == pytest.approx(5, abs=0.05)
     assert not load_audio(path)[0, int(3.6 * RATE) : int(7.9 * RATE)].any()
     assert len(caplog.messages) == 1 and "has no audio from 3." in caplog.text
+    stretch = {"track": None, "start": pytest.approx(3, abs=0.1), "end": pytest.approx(8, abs=0.1)}
+    assert (caplog.records[0].kind, caplog.records[0].values) == ("gap", stretch)
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.mp4", "aac"), ("a.mkv", "libopus"), ("a.ts", "mp2")])

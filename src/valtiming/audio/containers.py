@@ -41,6 +41,20 @@ _FORMATS = {
 }
 AUDIO_SUFFIXES = tuple(" ".join(_FORMATS.values()).split())
 _CONVERT = "convert it to WAV or FLAC"
+# Each log record carries its `kind` and `values`, so that a page can word it in another language.
+NOTICES = {
+    "unsupported_track": "{subject} is left out: its codec is unsupported; " + _CONVERT,
+    "empty_track": "{subject} is left out: it is empty or corrupt",
+    "too_many_channels": "{subject} is left out: it makes {channels} channels, of {most} at most",
+    "damaged": "{subject} is damaged from {start:.2f} s to {end:.2f} s, which is read as silence",
+    "damaged_estimate": "{subject} is damaged from {start:.2f} s to about {end:.2f} s, which is read as silence; that "
+    "length is estimated from the bytes lost",
+    "gap": "{subject} has no audio from {start:.2f} s to {end:.2f} s, which is read as silence",
+    "more_gaps": "{subject} has more such stretches, from {start:.2f} s on",
+    "cut_short": "{subject} is cut short or damaged, and ends at {end:.1f} s",
+    "scaled": "its floats lie far outside -1 to 1, so they are divided by {scale:.0f}",
+    "mixed_down": "{subject} changes from {before} to {after} channels, which are mixed down to {before}",
+}
 _RIFF_SLACK = 4096  # bytes: a tag may follow the audio
 _RIFF_UNKNOWN = 2**31 - 2**20  # a program that writes to a pipe claims about 2 or 4 GB
 
@@ -88,22 +102,25 @@ class Recording:
 
     def tracks(self, container: Any) -> list[Any]:
         """The audio streams that are read. Their channels, in order, are the recording's."""
-        tracks, left_out, channels = [], [], 0
+        tracks, channels = [], 0
+        left_out: list[tuple[str, dict[str, Any]]] = []
         for number, stream in enumerate(container.streams.audio, 1):
             if stream.codec_context is None:
-                left_out.append((number, f"its codec is unsupported; {_CONVERT}"))
+                left_out.append(("unsupported_track", {"track": number}))
             elif not stream.channels:
-                left_out.append((number, "it is empty or corrupt"))
-            elif channels + stream.channels > MAX_CHANNELS:
-                left_out.append((number, f"it makes {channels + stream.channels} channels, of {MAX_CHANNELS} at most"))
+                left_out.append(("empty_track", {"track": number}))
+            elif (total := channels + stream.channels) > MAX_CHANNELS:
+                left_out.append(("too_many_channels", {"track": number, "channels": total, "most": MAX_CHANNELS}))
             else:
                 checked_rate(stream.rate)
                 tracks.append(stream)
-                channels += stream.channels
+                channels = total
+        if not tracks and not left_out:
+            raise ValTimingError("no audio track")
         if not tracks:
-            raise ValTimingError(f"the audio cannot be read: {left_out[0][1]}" if left_out else "no audio track")
-        for number, reason in left_out:
-            self.notify(f"audio track {number} is left out: {reason}")
+            raise ValTimingError(f"the audio cannot be read: {_worded(*left_out[0]).partition(': ')[2]}")
+        for kind, values in left_out:
+            self.notify(kind, **values)
         return tracks
 
     def find(self, marker: bytes, start: int) -> int:
@@ -111,9 +128,9 @@ class Recording:
         with open(self.path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             return data.find(marker, start)
 
-    def notify(self, message: str) -> None:
-        """Give a notice once, however often the file is read."""
-        _notify(self, message)
+    def notify(self, kind: str, track: int | None = None, **values: float) -> None:
+        """Give one of NOTICES once, however often the file is read. `track` counts from 1, where there are several."""
+        _notify(self, kind, track=track, **values)
 
 
 @contextmanager
@@ -137,5 +154,9 @@ def reading(path: AudioPath) -> Iterator[Recording]:
 
 
 @lru_cache(maxsize=4096)
-def _notify(recording: Recording, message: str) -> None:
-    logger.warning("%s: %s", recording.path, message)
+def _notify(recording: Recording, kind: str, **values: float | None) -> None:
+    logger.warning("%s: %s", recording.path, _worded(kind, values), extra={"kind": kind, "values": values})
+
+
+def _worded(kind: str, values: dict[str, Any]) -> str:
+    return NOTICES[kind].format(subject=f"audio track {values['track']}" if values["track"] else "it", **values)

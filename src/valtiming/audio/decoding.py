@@ -76,7 +76,7 @@ def _blocks(path: AudioPath) -> Iterator[Samples]:
 def _track_blocks(recording: Recording, track: Any) -> Iterator[Samples]:
     scale = _full_scale(recording, track.index) if track.codec_context.name.startswith("pcm_f") else 1.0
     if scale != 1:
-        recording.notify(f"its floats lie far outside -1 to 1, so they are divided by {scale:.0f}")
+        recording.notify("scaled", scale=scale)
     block, filled = np.empty((track.channels, BLOCK_SAMPLES), np.float32), 0
     for piece in _pieces(recording, track):
         if scale != 1 or peak(piece) > LOUDEST:
@@ -111,7 +111,7 @@ def _pieces(recording: Recording, track: Any) -> Iterator[Samples]:
             continue
         checked_rate(form[0])
         if form[1] > channels:
-            recording.notify(f"it changes from {channels} to {form[1]} channels, which are mixed down to {channels}")
+            recording.notify("mixed_down", before=channels, after=form[1])
         resampler = av.AudioResampler("flt", None if form[1] == channels else layout, SAMPLE_RATE)
         for batch in _batches(frames):
             for frame in resampler.resample(batch):

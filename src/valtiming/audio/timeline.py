@@ -43,7 +43,7 @@ class Timeline:
         self._format = self._container.format.name.split(",")[0]
         self._tick = float(stream.time_base)
         tracks = [track.index for track in self._container.streams.audio]
-        self._name = f"audio track {tracks.index(stream.index) + 1} " if len(tracks) > 1 else "it "
+        self._track = tracks.index(stream.index) + 1 if len(tracks) > 1 else None
         self._notices = 0
         self._ends_badly = False
         self.position = 0.0
@@ -75,7 +75,7 @@ class Timeline:
         if not self.position:
             raise ValTimingError("the audio is corrupt" if self._ends_badly else "the file holds no samples")
         if self._ends_badly or self._falls_short(self.position):
-            self._recording.notify(f"{self._name}is cut short or damaged, and ends at {self.position:.1f} s")
+            self._recording.notify("cut_short", self._track, end=self.position)
 
     def skim(self) -> float | None:
         """Where the track ends, from its first and last packets. `None` if only decoding all of it can tell."""
@@ -202,12 +202,10 @@ class Timeline:
     def _report(self, gap: float, damaged: bool) -> None:
         self._notices += 1
         if self._notices <= _NOTICES:
-            fault = "is damaged" if damaged else "has no audio"
-            stretch = f"from {self.position:.2f} s to {self.position + gap:.2f} s"
-            guess = "; that length is estimated from the bytes lost" if self._format in _UNFRAMED else ""
-            self._recording.notify(f"{self._name}{fault} {stretch}, which is read as silence{guess}")
+            kind = "gap" if not damaged else "damaged_estimate" if self._format in _UNFRAMED else "damaged"
+            self._recording.notify(kind, self._track, start=self.position, end=self.position + gap)
         elif self._notices == _NOTICES + 1:
-            self._recording.notify(f"{self._name}has more such stretches, from {self.position:.2f} s on")
+            self._recording.notify("more_gaps", self._track, start=self.position)
 
 
 def _demux(stream: Any) -> Iterator[Any]:
