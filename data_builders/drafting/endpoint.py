@@ -24,7 +24,7 @@ _THOUGHTS = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.S)
 _HINTS = {
     401: "Check the key",
     403: "Check the key",
-    404: "Check the URL and the model's name. If the model was retired, name another with the --*-model option",
+    404: "Check the URL and the model's name. If the model was retired, name another",
 }
 
 Messages = list[dict[str, str]]
@@ -58,7 +58,9 @@ class Chat:
     def __init__(self, endpoint: Endpoint, cache: Path, reply_tokens: int) -> None:
         self.endpoint, self._cache, self._reply_tokens = endpoint, cache, reply_tokens
         self._client = _client(endpoint)
-        self._settings = {"temperature": 0, "max_completion_tokens": reply_tokens}
+        # Ollama and others ignore max_completion_tokens. OpenAI's newer models refuse max_tokens, and all refuse both.
+        self._limit = "max_tokens"
+        self._settings = {"temperature": 0, self._limit: reply_tokens}
 
     def __enter__(self) -> Self:
         return self
@@ -86,14 +88,18 @@ class Chat:
         except openai.APIStatusError as error:
             if error.param == "temperature" and self._settings.pop("temperature", None) is not None:
                 return self._reply(messages)  # reasoning models take none
+            if self._limit == "max_tokens" and "max_completion_tokens" in str(error.body):
+                self._limit = "max_completion_tokens"
+                self._settings[self._limit] = self._settings.pop("max_tokens")
+                return self._reply(messages)
             cause = self._refusal(error)
         except openai.APIConnectionError:
             cause = "cannot be reached, or did not answer in time"
         except (openai.OpenAIError, AttributeError, TypeError, IndexError, ValueError):
             cause = "did not answer with a chat completion"
         else:
-            if not reply and ending == "length" and self._settings["max_completion_tokens"] < THINKING_TOKENS:
-                self._settings["max_completion_tokens"] = THINKING_TOKENS
+            if not reply and ending == "length" and self._settings[self._limit] < THINKING_TOKENS:
+                self._settings[self._limit] = THINKING_TOKENS
                 return self._reply(messages)
             return reply
         raise ValTimingError(f"{self.endpoint.url} {cause}")  # outside the handlers, whose exception may hold the key

@@ -83,8 +83,15 @@ def test_a_reasoning_model_gets_room_to_think_and_no_temperature(tmp_path):
     server = chat_server(lambda _: next(replies), 400, refuse=lambda b: "temperature" in b and {"param": "temperature"})
     with server as (url, requests):
         assert ask_llm(Endpoint(url, "m"), ROWS, TRAINING, 0, tmp_path) == [True, False, False]
-    assert [body["max_completion_tokens"] for _, body in requests] == [8, 8, *[THINKING_TOKENS] * 3]
-    assert not any("max_tokens" in body for _, body in requests)
+    assert [body["max_tokens"] for _, body in requests] == [8, 8, *[THINKING_TOKENS] * 3]
+
+
+def test_the_reply_is_bounded_under_whichever_name_the_server_takes(tmp_path):
+    error = {"message": "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."}
+    with chat_server(status=400, refuse=lambda body: "max_tokens" in body and error) as (url, requests):
+        assert ask_llm(Endpoint(url, "m"), ROWS, TRAINING, 0, tmp_path) == [True] * 3
+    limits = [(body.get("max_tokens"), body.get("max_completion_tokens")) for _, body in requests]
+    assert limits == [(8, None), *[(None, 8)] * 3]
 
 
 def test_an_empty_reply_is_asked_for_again_on_the_next_run(tmp_path):
