@@ -5,6 +5,7 @@ it leaves heavy imports to `run`, so that `--help` answers at once.
 """
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -35,6 +36,9 @@ logger = logging.getLogger("valtiming")
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():  # Windows would use the system's code page
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     notices = logging.StreamHandler(sys.stderr)
     logger.addHandler(notices)
     logger.setLevel(logging.INFO)

@@ -10,15 +10,12 @@ from valtiming.cli import report_error
 from valtiming.cli.options import add_detector_arguments, load_detector
 from valtiming.cli.outputs import add_overwrite_argument, check_outputs
 from valtiming.errors import ValTimingError
-from valtiming.files import write_text
 from valtiming.formats.annotations import split_choice
-from valtiming.formats.tables import names_a_format, write_table
+from valtiming.formats.tables import names_a_format
 from valtiming.inference.decision import Decision
-from valtiming.inference.output import COLUMNS, FORMATS, render, table_rows
+from valtiming.inference.output import FORMATS, WRITERS, render, save
 
 INTERMIXED = True
-_TABLE_FILES = (".tsv", ".json", ".xlsx")  # the columns of csv, in a file that is written whole
-_MANY_FILES = ("table", "jsonl", "csv", *_TABLE_FILES)  # the other formats describe one recording
 
 logger = logging.getLogger(__name__)
 
@@ -26,8 +23,9 @@ logger = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="+", help="audio or video, such as WAV, FLAC, MP3 or MP4")
     parser.add_argument("--format", choices=FORMATS, help="default: what --output's suffix says, or table")
+    files_only = ", ".join(writer.suffix for writer in WRITERS.values() if not writer.text)
     parser.add_argument(
-        "--output", metavar="F", help="a file, also .tsv, .json or .xlsx; or FOLDER/, for one file a recording"
+        "--output", metavar="F", help=f"a file, also {files_only}; or FOLDER/, for one file a recording"
     )
     add_overwrite_argument(parser)
     parser.add_argument(
@@ -39,7 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--segments",
         metavar="F",
-        help="score these utterances: a table, transcript, RTTM or annotation file; F#NAME for one tier or speaker",
+        help="score these utterances, with their words: a table, transcript, RTTM or annotation file; "
+        "F#NAME for one tier or speaker",
     )
     parser.add_argument("--encoding", default="utf-8", help="of the --segments file")
     add_detector_arguments(parser)
@@ -71,45 +70,37 @@ def run(args: argparse.Namespace) -> int:
             cause = f"{args.segments} has no segment to score" if args.segments else "no speech found"
             logger.info("%s: %s, so no decisions", file, cause)
         if targets:
-            _write(targets[file], [(file, decisions)], format)
+            save(targets[file], [(file, decisions)], format)
         elif not output:
             print(render(file, decisions, format, header=not done), end="", file=sys.stdout, flush=True)
         done.append((file, decisions))
     if output and not targets and done:
-        _write(output, done, format)
+        save(output, done, format)
     return int(len(done) < len(args.files))
 
 
 def _format(chosen: str | None, file: Path | None) -> str:
-    """One of FORMATS or of _TABLE_FILES. A file's name never promises what it does not hold, unless the user chose."""
+    """One of WRITERS. A file's name never promises what it does not hold, unless the user chose."""
     suffix = file.suffix.lower() if file else ""
-    if suffix in _TABLE_FILES and chosen in (None, "csv"):
-        return suffix
-    if suffix == ".xlsx":
+    named = next((name for name, writer in WRITERS.items() if writer.suffix.lower() == suffix), None)
+    if named and named not in FORMATS and chosen == "csv":  # the same columns
+        return named
+    if suffix == ".xlsx" and chosen:
         raise ValTimingError(f"{file}: a workbook cannot hold the {chosen} format; leave --format out")
-    by_suffix = {ending.lower(): name for name, ending in reversed(FORMATS.items())}
-    if file and not chosen and suffix not in by_suffix and names_a_format(file):
-        known = ", ".join(dict.fromkeys([*FORMATS.values(), *_TABLE_FILES]))
+    if file and not chosen and not named and names_a_format(file):
+        known = ", ".join(dict.fromkeys(writer.suffix for writer in WRITERS.values()))
         raise ValTimingError(f"{file}: {suffix} files are not written; use one of {known}, or give --format")
-    return chosen or by_suffix.get(suffix, "table")
+    return chosen or named or "table"
 
 
 def _targets(files: list[str], output: Path | None, format: str, into_folder: bool) -> dict[str, Path]:
     """Where each recording's result goes, if each has a file of its own."""
-    separate = format not in _MANY_FILES and len(files) > 1
+    separate = WRITERS[format].one_recording and len(files) > 1
     if separate and not into_folder and (not output or output.is_file() or names_a_format(output)):
         raise ValTimingError(f"a {format} file describes one recording: give --output FOLDER for several")
     if not output or not (separate or into_folder):
         return {}
-    targets = {file: output / (Path(file).stem + FORMATS[format]) for file in files}
+    targets = {file: output / (Path(file).stem + WRITERS[format].suffix) for file in files}
     if len(set(targets.values())) < len(targets):
         raise ValTimingError(f"two recordings have the same name, so their results would collide in {output}")
     return targets
-
-
-def _write(target: Path, results: list[tuple[str, list[Decision]]], format: str) -> None:
-    if format in _TABLE_FILES:
-        write_table(target, (row for result in results for row in table_rows(*result)), COLUMNS)
-    else:
-        texts = (render(*result, format, header=not n, folder=target.parent) for n, result in enumerate(results))
-        write_text(target, "".join(texts))
