@@ -193,4 +193,4 @@ def _split(rows: list[Row], shares: list[float], seed: int, only_labelled: bool)
         except TooFewGroups as error:
             raise ValTimingError(too_few_speakers(error)) from error
         for row, split in zip(chosen, splits, strict=True):
-            row.split = split
+            row.drawn, row.split = row.drawn or not (row.split or given.get(row.group)), split

@@ -15,7 +15,7 @@ SplitBy = Literal["group", "speaker", "recording", "dialogue", "utterance"]
 
 @dataclass(slots=True)
 class Row:
-    """One utterance, spoken or typed. Every field but the last four is a column of the built dataset."""
+    """One utterance, spoken or typed. Every field but the last five is a column of the built dataset."""
 
     audio: str | None  # an absolute path; None for a typed row
     source: str  # "file:row", for messages
@@ -34,6 +34,7 @@ class Row:
     role: str | None = None  # in typed dialogues, a speaker's name that stands for someone else in each
     pair: str | None = None
     split: str | None = None
+    drawn: bool = False  # its split was chosen by the splitter, and not given by the corpus
     id: str | None = None  # in a table of predictions, where `audio` may be empty
     extra: bool = False  # in distillation, learned from its label and not from the teacher
 
