@@ -32,7 +32,7 @@ def load_corpus(
     Args:
         name: folder, meld_st, jvnv or tesc.
         data_dir: a folder, a table or an annotation file, or several to combine. MELD-ST comes from the Hub without.
-            For `folder`, also a dataset with an `Audio` column: the folder that it was saved to, or its Hub id.
+            For `folder`, also a dataset with audio or text: the folder that it was saved to, or its Hub id.
         label_column: the column that holds the timing label.
         encoding: of text tables; Japanese Excel saves cp932.
         ratios: the shares of the three splits, for rows that do not name their split.
@@ -41,6 +41,18 @@ def load_corpus(
         require: the columns that every row must have: by default the label, or for MELD-ST and JVNV the emotion.
             Rows whose label is empty or `skip` are left out and counted. With `()`, a folder of audio is enough.
         audio: hold each cut clip in an `Audio` column, in place of its recording's path and times.
+
+    Returns:
+        Splits with these columns, each None where it is unknown:
+        audio: an absolute path; None for a typed row.
+        start, end, seconds: times in seconds (None for a whole clip), and the utterance's length.
+        channel: from 0; None for the channels mixed.
+        speaker, role, dialogue, group: who speaks, as a person or a typed role; where; and which rows stay together.
+        label: 0 for non-validate, 1 for validate.
+        emotion: an index into anger, disgust, fear, joy, neutral, sadness, surprise.
+        sentiment: an index into negative, neutral, positive.
+        text, source: the words, and the `file:row` that the row came from.
+        labelled_by: who made the label: a name, `rule` or `judge`.
 
     Raises:
         ValTimingError: with every problem found, each with its file and row.

@@ -69,8 +69,8 @@ def read_labels(table: Path, options: ReadOptions) -> Table:
 def with_spans(table: Table) -> Table:
     """The table with a `start` and an `end`, where it gives a start and a duration, or an onset and an offset."""
     start, offset, duration = map(table.find, ("start", "offset", "duration"))
-    first = start or offset
-    if not first or table.find("end") or not (offset or duration):
+    first = start or offset or ""
+    if table.find("end") or not (offset or duration) or not any(row.get(first) for row in table.rows):
         return table
     if start and offset:
         ends = [row[offset] for row in table.rows]
@@ -82,10 +82,11 @@ def with_spans(table: Table) -> Table:
 
 
 def _end(start: str, duration: str) -> str:
-    """A manifest gives whole clips a duration too. A cell that is no time is passed on, to be named with its row."""
+    """A cell that is no time is passed on, to be named with its row."""
     with suppress(ValTimingError):
         begins, lasts = parse_time(start), parse_time(duration)
-        return "" if begins is None or lasts is None else str(round(begins + lasts, 6))
+        if begins is not None and lasts is not None:
+            return str(round(begins + lasts, 6))
     return duration
 
 
@@ -94,6 +95,16 @@ def dialogue_column(table: Table) -> str:
     speaker = table.find("speaker") or ""
     chat = not table.find("file_name") and len({row.get(speaker) for row in table.rows}) <= _MOST_ROLES
     return (table.find("dialogue") or "") if chat or "dialogue" in table.columns else ""
+
+
+def unnamed_dialogues(table: Table) -> list[str]:
+    """Merged cells leave a dialogue's name on its first row alone, and the others would be split apart from it."""
+    dialogue, file, text = dialogue_column(table), table.find("file_name") or "", table.find("text") or ""
+    typed = [(source, row.get(dialogue)) for source, row in table if row.get(text) and not row.get(file)]
+    named = any(name for _, name in typed)
+    return [
+        f"{source}: the dialogue is empty, where other rows have one" for source, name in typed if named and not name
+    ]
 
 
 def read_rows(
@@ -105,8 +116,9 @@ def read_rows(
         corpus.emotions_only = True
     for name in options.require:
         table.need(names.get(name, name))
-    if not audio and not (options.typed and table.find("text") and not table.find("start")):
-        table.need("file_name")
+    if not audio and not table.find("file_name"):
+        typed = options.typed and not table.find("start") and (table.find("text") or table.find("dialogue"))
+        table.need("text" if typed else "file_name")
     if audio or table.find("start") or table.find("end"):
         table.need("start"), table.need("end")
     if not table.rows:
@@ -130,6 +142,7 @@ def read_rows(
     if table.find("label") not in (None, keys["label"]):
         keys["labelled_by"] = ""  # it speaks of the `label` column, and another is being read
     find_audio = AudioFinder(table.path.parent)
+    corpus.problems += unnamed_dialogues(table)
     for source, cells in table:
         cell = {field: cells.get(key, "") for field, key in keys.items()}
         recording = str(audio) if audio else cell["file_name"] and find_audio(cell["file_name"])

@@ -21,11 +21,16 @@ def find_groups(rows: Sequence[Row], split_by: SplitBy = "group") -> list[str]:
     """
     paths = {row.audio for row in rows if row.audio}
     root = os.path.commonpath([os.path.dirname(path) for path in paths]) if paths else ""
-    recordings = [row.audio[len(root) :].lstrip(os.sep) if row.audio else _typed_place(row) for row in rows]
+    spellings = _one_spelling(row.dialogue for row in rows)
+    dialogues = [spellings[fold(row.dialogue or "")] for row in rows]
+    recordings = [  # a typed row's dialogue, or else its words, stand for one
+        row.audio[len(root) :].lstrip(os.sep) if row.audio else dialogue or _digest(row.text)
+        for row, dialogue in zip(rows, dialogues, strict=True)
+    ]
     if split_by == "recording":
         return recordings
     if split_by == "dialogue":
-        return [fold(row.dialogue or "") or name for name, row in zip(recordings, rows, strict=True)]
+        return [dialogue or name for dialogue, name in zip(dialogues, recordings, strict=True)]
     if split_by == "utterance":
         return [
             f"{name}:{row.channel}:{row.start}:{row.end}" if row.audio else f"{name}:{_digest(row.text)}"
@@ -38,10 +43,10 @@ def find_groups(rows: Sequence[Row], split_by: SplitBy = "group") -> list[str]:
     voices: dict[str | None, set[str]] = defaultdict(set)
     for row in rows:
         voices[row.audio].add(fold(row.speaker or ""))
-    unvoiced = {row.dialogue for row in rows if not (row.audio and row.speaker)}
+    unvoiced = {name for name, row in zip(dialogues, rows, strict=True) if not (row.audio and row.speaker)}
     ties = []
-    for recording, row in zip(recordings, rows, strict=True):
-        dialogue = fold(row.dialogue or "") if row.dialogue in unvoiced else ""
+    for recording, name, row in zip(recordings, dialogues, rows, strict=True):
+        dialogue = name if name in unvoiced else ""
         heard = voices[row.audio]
         whole = (len(heard) == 2 or "" in heard) if row.audio else not (dialogue or row.speaker)
         names = (pairs[fold(row.pair or "")], speakers[fold(row.speaker or "")], dialogue, recording if whole else "")
@@ -63,11 +68,6 @@ def set_roles_apart(corpus: Corpus, split_by: SplitBy) -> None:
         for row in typed:
             row.role, row.speaker = row.speaker, None
             corpus.note(what, row.source)
-
-
-def _typed_place(row: Row) -> str:
-    """What stands for a typed row's recording: its dialogue, or else its words."""
-    return fold(row.dialogue or "") or _digest(row.text)
 
 
 def _digest(text: str | None) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 from valtiming.data_builders.checking.checks import find_leaks
 from valtiming.data_builders.checking.report import grid_text, share_text
 from valtiming.data_builders.corpus import raise_problems, too_few_speakers
-from valtiming.data_builders.folder import collecting, dialogue_column
+from valtiming.data_builders.folder import collecting, dialogue_column, unnamed_dialogues
 from valtiming.data_builders.meld_st import several_speakers
 from valtiming.data_builders.paths import AudioFinder, name_from
 from valtiming.data_builders.schema import LABELS, SPLITS, Corpus, Row, SplitBy
@@ -63,6 +63,7 @@ def split_tables(
     records, strata, lines = [], [], []
     for path in paths:
         table = read_table(path, encoding, expect=[name for name in (stratify, speaker_column) if name])
+        corpus.problems += unnamed_dialogues(table)
         headers = {key: headers.get(key) or table.columns[key] for key in headers | table.columns}
         stratum = table.need(stratify) if stratify else table.find("label") or table.find("emotion") or ""
         for line, (row, cells) in zip(table.lines, _rows(table, speaker_column, split_by, output), strict=True):

@@ -315,10 +315,12 @@ def test_check_names_each_silent_or_too_short_clip(tmp_path, capsys):
 )
 def test_a_span_may_be_given_as_manifests_give_it(tmp_path, header, cells):
     write_audio(tmp_path / "talk.wav", 8)
-    whole = ("talk.wav", "", 8 if "duration" in header else "", 0)
+    whole = ("talk.wav", "", "", 0)
     table = write_csv(tmp_path / "t.csv", f"audio_filepath,{header},label", [("talk.wav", *cells, 1), whole])
     corpus = read_corpus("folder", table, **ALL_TRAIN)
     assert (corpus.problems, [(row.start, row.end) for row in corpus.rows]) == ([], [(2.9, 5.7), (None, None)])
+    write_csv(table, f"file_name,{header},label", [("talk.wav", *cells, 1), ("talk.wav", "", cells[1], 0)])
+    assert "t.csv:3: the start is empty" in read_corpus("folder", table, **ALL_TRAIN).problems[0]
 
 
 def test_a_folder_for_each_class(tmp_path):

@@ -70,3 +70,12 @@ def test_a_typed_dataset_is_read_as_its_table_is(tmp_path, monkeypatch):
     assert first.num_rows == {"train": 56, "validation": 12, "test": 12}
     first.save_to_disk(tmp_path / "again")
     assert list(load_corpus("folder", tmp_path / "again")["test"]["dialogue"]) == list(first["test"]["dialogue"])
+
+
+def test_a_spreadsheets_ways_never_part_a_dialogue(tmp_path):
+    rows = [(f"{n // 4}{'.0' * (n % 2)}", *row[1:]) for n, row in enumerate(chat())]
+    table = write_csv(tmp_path / "chat.csv", HEADER.replace("dialogue", "Conversation ID"), rows)
+    assert len({row.group for row in read_corpus("folder", table).rows}) == 20
+    write_csv(table, HEADER, [(row[0] * (n % 4 == 0), *row[1:]) for n, row in enumerate(chat())])
+    assert "chat.csv:3: the dialogue is empty" in read_corpus("folder", table).problems[0]
+    assert main(["data", "split", str(table), "-o", str(tmp_path / "split.csv")]) == 1
