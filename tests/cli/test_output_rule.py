@@ -8,7 +8,9 @@ import pytest
 from mini_corpora import write_audio
 from valtiming import ValTimingError
 from valtiming.cli.outputs import check_output, check_outputs
-from valtiming.formats.tables import write_table
+from valtiming.files import replacing, write_text
+from valtiming.formats.editing import fill_column
+from valtiming.formats.tables import read_table, write_table
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "utf16.TextGrid"])
@@ -67,3 +69,46 @@ def test_all_outputs_are_looked_at_together(tmp_path):
         check_outputs([tmp_path / name for name in "abc"], False)
     with pytest.raises(ValTimingError, match="written twice"):
         check_outputs([tmp_path / "a", tmp_path / "x" / ".." / "a"], True)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl", "a.xlsx", "utf16.txt", "broken.csv"])
+def test_no_writer_replaces_a_sheet_even_without_asking_first(tmp_path, name):
+    sheet = tmp_path / name
+    write_table(sheet, [{"Labelled At": "today", "file_name": "a.wav", "label": 1, "labelled_by": "愛子"}])
+    if name.startswith("utf16"):
+        sheet.write_text(sheet.read_text("utf-8-sig"), "utf-16")
+    elif name.startswith("broken"):
+        sheet.write_bytes(sheet.read_bytes() + b'"\xff')
+    before = sheet.read_bytes()
+    with pytest.raises(ValTimingError, match="holds people's answers"):
+        write_table(tmp_path / "nope" / ".." / name, [{"label": 0}])
+    assert sheet.read_bytes() == before
+
+
+def test_words_about_labelling_make_no_sheet(tmp_path):
+    write_text(tmp_path / "a.csv", "text,labelled_by\nIt was labelled at noon,rule\nlabelled at once,rule\n")
+    write_text(tmp_path / "a.csv", "replaced")
+    assert (tmp_path / "a.csv").read_text() == "replaced"
+
+
+def test_a_sheet_gains_a_column_but_loses_no_row(tmp_path):
+    write_table(sheet := tmp_path / "a.csv", [{"label": label, "labelled_at": "today"} for label in (0, 1)])
+    with pytest.raises(ValTimingError, match="holds people's answers"):
+        fill_column(read_table(sheet), "split", {2: "test", 3: None})
+    fill_column(read_table(sheet), "split", {2: "test", 3: "train"})
+    assert [(row["label"], row["split"]) for row in read_table(sheet).rows] == [("0", "test"), ("1", "train")]
+
+
+def test_a_folder_takes_an_empty_ones_place_under_the_rules_of_windows(tmp_path, monkeypatch):
+    def as_on_windows(source, target, replace=os.replace):
+        if os.path.isdir(target):
+            raise PermissionError(5, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    (folder := tmp_path / "model").mkdir()
+    with replacing(folder) as scratch:
+        write_text(scratch / "config.json", "first")
+    with pytest.raises(OSError, match="not empty"), replacing(folder) as scratch:
+        write_text(scratch / "config.json", "second")
+    assert (folder / "config.json").read_text() == "first"

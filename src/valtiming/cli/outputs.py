@@ -1,7 +1,7 @@
 """The one rule for what a command may write over.
 
-A file is replaced only with --overwrite. A recording, an input or a read-only file never is. Commands ask before they
-do any work.
+A file is replaced only with --overwrite. A sheet of answers, a recording, an input or a read-only file never is.
+Commands ask before they do any work.
 """
 
 import argparse
@@ -14,25 +14,33 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from valtiming.errors import ValTimingError
+from valtiming.files import refuse_sheet
 
 _SAMPLE = 65_536  # bytes that tell text from sound
+
+Paths = Iterable[str | os.PathLike[str]]
 
 
 def add_overwrite_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace an output that exists")
 
 
-def check_output(target: Path, overwrite: bool, recordings: Iterable[str | os.PathLike[str]] = ()) -> None:
-    """Refuse a file that may not be written. `recordings` are the inputs to keep, under whatever name or link."""
-    check_outputs([target], overwrite, recordings)
+def check_output(target: Path, overwrite: bool, recordings: Paths = (), *, revising: bool = False) -> None:
+    """Refuse a file that may not be written. `recordings` are the inputs to keep, under whatever name or link.
+
+    A command that is `revising` a file keeps what it holds. That needs no --overwrite, and the file may be a sheet.
+    """
+    check_outputs([target], overwrite, recordings, revising=revising)
 
 
-def check_outputs(targets: Iterable[Path], overwrite: bool, recordings: Iterable[str | os.PathLike[str]] = ()) -> None:
+def check_outputs(targets: Iterable[Path], overwrite: bool, recordings: Paths = (), *, revising: bool = False) -> None:
     """The same for all of a command's files at once, so that it cannot stop half way through them."""
     inputs = {_identity(Path(path)) for path in recordings}
     seen = set()
     existing = []
     for target in targets:
+        if ".." in target.parts and not target.exists():  # nope/../a.csv is not found, yet writing it reaches a.csv
+            target = target.resolve()
         if target.is_char_device() or target.is_fifo():  # /dev/null and pipes hold nothing to lose
             continue
         if str(target) == "-":
@@ -45,7 +53,9 @@ def check_outputs(targets: Iterable[Path], overwrite: bool, recordings: Iterable
             raise ValTimingError(f"{target} would be written twice; give each output a name of its own")
         seen.add(_identity(target))
         _check_writable(target)
-        if target.exists() and target.stat().st_size:  # an empty file, such as mktemp leaves, holds nothing either
+        # An empty file, such as mktemp leaves, holds nothing either.
+        if not revising and target.exists() and target.stat().st_size:
+            refuse_sheet(target)
             existing.append(target)
     if existing and not overwrite:
         what = "exists" if len(existing) == 1 else f"and {len(existing) - 1:,} more of the outputs exist"

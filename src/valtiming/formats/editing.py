@@ -5,11 +5,12 @@ import io
 import json
 import re
 from collections.abc import Mapping
+from contextlib import nullcontext
 from itertools import pairwise
 from pathlib import Path
 
 from valtiming.errors import ValTimingError
-from valtiming.files import replacing
+from valtiming.files import holds_answers, locked, replacing
 from valtiming.formats.tables import Table, column_key, read_table, read_text, text_lines
 
 
@@ -18,14 +19,15 @@ def fill_column(table: Table, name: str, cells: Mapping[int, str | None], encodi
 
     `cells` maps a row's number, as in `table.lines`, to a plain word; or to None, which deletes the row.
     """
-    text = read_text(table.path, encoding)
-    text = _in_json(table, text, name, cells) if table.records else _in_text(table, text, name, cells)
-    if codecs.lookup(encoding).name.startswith("utf-8"):
-        encoding = "utf-8-sig" if table.path.read_bytes().startswith(codecs.BOM_UTF8) else "utf-8"
-    with replacing(table.path) as scratch:
-        scratch.write_bytes(text.encode(encoding))
-        if not _others_kept(table, scratch, column_key(name), cells, encoding):
-            raise ValTimingError(f"{table.path}: a {name} column would change how it reads; write to another file")
+    with locked(table.path) if holds_answers(table.path) else nullcontext():
+        text = read_text(table.path, encoding)
+        text = _in_json(table, text, name, cells) if table.records else _in_text(table, text, name, cells)
+        if codecs.lookup(encoding).name.startswith("utf-8"):
+            encoding = "utf-8-sig" if table.path.read_bytes().startswith(codecs.BOM_UTF8) else "utf-8"
+        with replacing(table.path, revising=None not in cells.values()) as scratch:
+            scratch.write_bytes(text.encode(encoding))
+            if not _others_kept(table, scratch, column_key(name), cells, encoding):
+                raise ValTimingError(f"{table.path}: a {name} column would change how it reads; write to another file")
 
 
 def _others_kept(table: Table, edited: Path, key: str, cells: Mapping[int, str | None], encoding: str) -> bool:

@@ -42,7 +42,9 @@ def run(args: argparse.Namespace) -> None:
     from valtiming.data_builders.splitting.tables import in_place, split_tables
 
     # Adding the column to the table itself loses nothing of it, so it needs no --overwrite.
-    check_output(Path(args.output), args.overwrite or (in_place(args.tables, args.output) and not args.drop_shared))
+    check_output(
+        Path(args.output), args.overwrite, revising=in_place(args.tables, args.output) and not args.drop_shared
+    )
     names = ("ratios", "stratify", "speaker_column", "split_by", "seed", "encoding", "resplit", "drop_shared")
     options = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     print(split_tables(args.tables, args.output, **options), end="")
