@@ -10,13 +10,21 @@ from typing import Any
 from valtiming.data_builders.answers.kappa import kappa
 from valtiming.data_builders.answers.matching import match_rows
 from valtiming.data_builders.answers.merging import read_answers
-from valtiming.data_builders.answers.sheets import ANSWER_COLUMNS, COLUMNS, OPINIONS, Cells
+from valtiming.data_builders.answers.sheets import (
+    COLUMNS,
+    OPINIONS,
+    Cells,
+    is_sheet,
+    read_sheet,
+    unanswered,
+    write_sheet,
+)
 from valtiming.data_builders.corpus import raise_problems
 from valtiming.data_builders.folder import collecting, read_labels
 from valtiming.data_builders.paths import AudioFinder, name_from
 from valtiming.data_builders.schema import LABELS, Corpus, ReadOptions, Row
 from valtiming.errors import ValTimingError
-from valtiming.formats.tables import write_table
+from valtiming.files import locked
 
 
 @dataclass
@@ -24,6 +32,10 @@ class Utterance:
     row: Row  # as the first table that lists it has it
     cells: Cells
     labels: list[int | None]  # one for each table
+
+    @property
+    def differs(self) -> bool:
+        return {0, 1} <= set(self.labels)
 
 
 @dataclass(frozen=True)
@@ -35,7 +47,7 @@ class Comparison:
 
     @property
     def differing(self) -> list[Utterance]:
-        return [utterance for utterance in self.utterances if {0, 1} <= set(utterance.labels)]
+        return [utterance for utterance in self.utterances if utterance.differs]
 
     def opinions(self, utterance: Utterance) -> Iterator[tuple[str, str]]:
         pairs = zip(self.names, utterance.labels, strict=True)
@@ -92,16 +104,32 @@ def report(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def write_differences(comparison: Comparison, output: Path) -> None:
-    """A sheet with no answers yet. Those given in it settle the differences."""
-    rows = [
-        utterance.cells
-        | dict.fromkeys(ANSWER_COLUMNS, "")
-        | {"file_name": name_from(output.parent, utterance.row.audio)}
-        | {OPINIONS: "; ".join(map(": ".join, comparison.opinions(utterance)))}
-        for utterance in comparison.differing
-    ]
-    write_table(output, rows, list(dict.fromkeys([*COLUMNS, OPINIONS, *(name for row in rows for name in row)])))
+def write_differences(comparison: Comparison, output: Path, encoding: str = "utf-8") -> int:
+    """Add the rows that differ to a sheet in which to settle them. Returns how many of its rows await an answer.
+
+    Rows that are settled stay as they are. One that nobody has touched goes, once people agree on it.
+    """
+    with locked(output):
+        table = read_sheet(output, encoding) if is_sheet(output, encoding) else None
+        found = Corpus()
+        known, rows = read_answers(table, found, ReadOptions()) if table and table.rows else ([], [])
+        raise_problems(found.problems)
+        places = match_rows([utterance.row for utterance in comparison.utterances], known)
+        agreed = set()
+        for index, utterance in enumerate(comparison.utterances):
+            opinions = {OPINIONS: "; ".join(map(": ".join, comparison.opinions(utterance)))}
+            if index not in places:
+                if utterance.differs:
+                    name = name_from(output.parent, utterance.row.recording)
+                    rows.append(unanswered(utterance.cells) | {"file_name": name} | opinions)
+            elif not (row := rows[places[index]])["label"]:
+                row |= opinions
+                touched = row["labelled_at"] or any(row[name] for name in row.keys() - {*utterance.cells, OPINIONS})
+                if not utterance.differs and not touched:
+                    agreed.add(places[index])
+        rows = [row for index, row in enumerate(rows) if index not in agreed]
+        write_sheet(output, rows, list(dict.fromkeys([*COLUMNS, OPINIONS, *(name for row in rows for name in row)])))
+    return sum(not row["label"] for row in rows)
 
 
 def _figures(ratings: Sequence[Sequence[int | None]]) -> dict[str, Any]:
@@ -117,12 +145,12 @@ def _figures(ratings: Sequence[Sequence[int | None]]) -> dict[str, Any]:
 
 def _share_recordings(paths: Sequence[Path], tables: list[tuple[list[Row], list[Cells]]]) -> None:
     """A table that was made on another copy of the corpus is read as if it lay beside the first that has its audio."""
-    has_audio = [any(map(os.path.isfile, {row.audio for row in rows})) for rows, _ in tables]
+    has_audio = [any(map(os.path.isfile, {row.recording for row in rows})) for rows, _ in tables]
     home = has_audio.index(True) if any(has_audio) else 0
-    recordings = {row.audio for row in tables[home][0]}
+    recordings = {row.recording for row in tables[home][0]}
     find_audio = AudioFinder(paths[home].parent)
     for rows, records in tables:
-        if recordings.isdisjoint(row.audio for row in rows):
+        if recordings.isdisjoint(row.recording for row in rows):
             for row, cells in zip(rows, records, strict=True):
                 if (audio := find_audio(cells["file_name"])) in recordings:
                     row.audio = audio

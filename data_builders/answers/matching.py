@@ -44,10 +44,10 @@ def overlaps(rows: Sequence[Row], known: Sequence[Row]) -> Iterator[tuple[int, i
     real = cache(os.path.realpath)
     tracks: dict[str, list[int]] = defaultdict(list)
     for other in sorted(range(len(known)), key=lambda other: _span(known[other])):
-        tracks[real(known[other].audio)].append(other)
+        tracks[real(known[other].recording)].append(other)
     reached = {audio: list(accumulate((_span(known[i])[1] for i in track), max)) for audio, track in tracks.items()}
     for index, row in enumerate(rows):
-        audio, (start, end) = real(row.audio), _span(row)
+        audio, (start, end) = real(row.recording), _span(row)
         track = tracks.get(audio, [])
         first, last = (
             bisect_right(reached.get(audio, []), start),

@@ -2,13 +2,22 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from valtiming.data_builders.answers.makers import UNSIGNED, is_draft, maker
 from valtiming.data_builders.answers.matching import match_rows
-from valtiming.data_builders.answers.sheets import OPINIONS, Cells, is_sheet, named_cells, read_sheet, sheets_among
+from valtiming.data_builders.answers.sheets import (
+    OPINIONS,
+    Cells,
+    SavedSheet,
+    is_sheet,
+    named_cells,
+    original_first,
+    sheets_among,
+)
 from valtiming.data_builders.checking.checks import check_duplicates
 from valtiming.data_builders.folder import NO_LABEL, SKIPPED, collecting, read_rows
 from valtiming.data_builders.paths import files_in, files_under
@@ -19,15 +28,18 @@ from valtiming.formats.tables import TABLE_SUFFIXES, Table, column_key
 from valtiming.formats.values import fold
 
 TIED = "rows on which people are evenly split, left out until settled with `valtiming data agree`"
+OUTDATED = "settled rows on which people have since agreed otherwise, given their answer"
+SECOND_SHEET = "further sheets of one person, whose latest answer to each row counts"
 
 
 @dataclass(frozen=True)
-class _Vote:
+class _Answer:
     person: str
     name: str | None
     label: int | None  # None for a skip
     time: str = ""
     settles: bool = False
+    cleared: bool = False
 
 
 def listing_paths(paths: Sequence[Path], options: ReadOptions) -> Sequence[Path]:
@@ -44,19 +56,26 @@ def add_answers(corpus: Corpus, paths: Sequence[Path], options: ReadOptions) -> 
         for path in (path for path in sheets if path not in paths):
             corpus.note(f"sheets of answers not used, since the labels are in {options.label_column!r}", str(path))
         return
-    votes: dict[int, list[_Vote]] = defaultdict(list)
+    listed = len(corpus.rows)
+    read = []
     for path, adds_rows in sheets.items():
         with collecting(corpus):
-            table = read_sheet(path, options.encoding)
-            rows, records = read_answers(table, corpus, options) if table.rows else ([], [])
-            places = _place(rows, corpus, options, adds_rows, named=path in paths)
-            for index, place in places.items():
-                row, cells = rows[index], records[index]
-                if (row.label is not None or fold(cells["label"]) == SKIP) and not is_draft(cells["labelled_by"]):
-                    person = fold(cells["labelled_by"]) or str(path)
-                    settles = bool(cells.get(OPINIONS))
-                    votes[place].append(_Vote(person, row.labelled_by, row.label, cells["labelled_at"], settles))
-    _decide(corpus, votes, counted="label" in options.require)
+            sheet = SavedSheet.read(path, options.encoding)
+            rows, records = read_answers(sheet.table, corpus, options) if sheet.table.rows else ([], [])
+            read.append((sheet, rows, records, _place(rows, corpus, options, adds_rows, named=path in paths)))
+    answers: dict[int, list[_Answer]] = defaultdict(list)
+    seen: set[tuple[str, bool]] = set()
+    for sheet, rows, records, places in sorted(read, key=lambda entry: original_first(entry[0].path)):
+        if len(places) < len(rows) and len(corpus.rows) > listed:  # a later sheet may have added the utterance
+            places = match_rows(rows, corpus.rows)
+        for index, place in places.items():
+            if answer := _answer(rows[index], records[index], sheet.path):
+                answers[place].append(answer)
+        owners = {(person, sheet.settles) for person in sheet.people}
+        if owners & seen:
+            corpus.note(SECOND_SHEET, str(sheet.path))
+        seen |= owners
+    _decide(corpus, answers, set(map(os.path.realpath, sheets)), counted="label" in options.require)
 
 
 def read_answers(table: Table, corpus: Corpus, options: ReadOptions) -> tuple[list[Row], list[Cells]]:
@@ -92,45 +111,79 @@ def _find_sheets(paths: Sequence[Path], encoding: str) -> dict[Path, bool]:
 def _place(rows: list[Row], corpus: Corpus, options: ReadOptions, adds_rows: bool, named: bool) -> dict[int, int]:
     """Each row's index in the corpus. The corpus's times, speakers and splits stand, and the sheet fills their gaps."""
     places = match_rows(rows, corpus.rows)
-    recordings = {row.audio for row in corpus.rows}
-    has_splits = {row.audio for row in corpus.rows if row.split}
+    recordings = {row.recording for row in corpus.rows}
+    has_splits = {row.recording for row in corpus.rows if row.split}
     for index, row in enumerate(rows):
-        if row.audio in has_splits:
+        if row.recording in has_splits:
             row.split = None  # the sheet's copy may be older
         if index in places:
             known = corpus.rows[places[index]]
             known.speaker, known.split = known.speaker or row.speaker, known.split or row.split
             continue
         whole = all(getattr(row, name) is not None for name in options.require if name != "label")
-        wanted = row.label is not None or row.audio not in recordings
-        if adds_rows and wanted and whole and (named or os.path.isfile(row.audio)):
+        wanted = row.label is not None or row.recording not in recordings
+        if adds_rows and wanted and whole and (named or os.path.isfile(row.recording)):
             places[index] = len(corpus.rows)
             corpus.rows.append(row)
             if row.label is None and "label" in options.require:
                 corpus.note(NO_LABEL, row.source)
-        elif row.label is not None and "label" in options.require and (adds_rows or row.audio in recordings):
+        elif row.label is not None and "label" in options.require and (adds_rows or row.recording in recordings):
             why = "whose recording is missing" if adds_rows and whole else "to utterances that the table does not list"
             corpus.note(f"answers {why}, left out", row.source)
     return places
 
 
-def _decide(corpus: Corpus, votes: dict[int, list[_Vote]], counted: bool) -> None:
-    """Each person's latest answer is a vote, and a skip is none. Answers that settle a difference outrank the rest."""
-    answered = {corpus.rows[place].source for place in votes}
+def _answer(row: Row, cells: Cells, sheet: Path) -> _Answer | None:
+    """A row with a time and no label was cleared. That counts too, or an older copy of the sheet would undo it."""
+    cleared = row.label is None and fold(cells["label"]) != SKIP
+    if is_draft(cells["labelled_by"]) or (cleared and not cells["labelled_at"]):
+        return None
+    person = fold(cells["labelled_by"]) or str(sheet)
+    return _Answer(person, row.labelled_by, row.label, cells["labelled_at"], bool(cells.get(OPINIONS)), cleared)
+
+
+def _standing(answers: Iterable[_Answer]) -> dict[str, _Answer]:
+    """Each person's latest answer, unless they cleared it. Of two with one time, the first with a label stands."""
+    latest: dict[str, _Answer] = {}
+    for answer in sorted(answers, key=lambda answer: (answer.time, not answer.cleared), reverse=True):
+        latest.setdefault(answer.person, answer)
+    return {person: answer for person, answer in latest.items() if not answer.cleared}
+
+
+def _decide(corpus: Corpus, answers: dict[int, list[_Answer]], sheets: set[str], counted: bool) -> None:
+    """Each person has one vote, and a skip is none. A settled answer outranks them, until they agree after all."""
+    answered = {corpus.rows[place].source for place in answers}
     for what in (NO_LABEL, SKIPPED):
         if left := [source for source in corpus.notes.pop(what, []) if source not in answered]:
             corpus.notes[what] = left
-    for place, cast in votes.items():
+    real = cache(os.path.realpath)
+    for place, given in answers.items():
         row = corpus.rows[place]
+        if real(row.source.rpartition(":")[0]) in sheets and not is_draft(row.labelled_by):
+            row.label = row.labelled_by = None  # a sheet listed the row, and its answer is among those given
+        votes = _standing(answer for answer in given if not answer.settles)
         if maker(row.labelled_by) == "people" and row.labelled_by != UNSIGNED:
-            cast = [_Vote(fold(row.labelled_by), row.labelled_by, row.label), *cast]
-        cast = [vote for vote in cast if vote.settles] or cast
-        latest = {vote.person: vote for vote in sorted(cast, key=lambda vote: vote.time)}.values()
-        tally = Counter(vote.label for vote in latest)
-        row.label = None if tally[0] == tally[1] else int(tally[1] > tally[0])
-        names = [vote.name for vote in latest if vote.name and vote.label == row.label]
-        row.labelled_by = ", ".join(sorted(names)) or None
+            votes.setdefault(fold(row.labelled_by), _Answer(fold(row.labelled_by), row.labelled_by, row.label))
+        settled = _standing(answer for answer in given if answer.settles)
+        if settled and _agreed_against(votes.values(), settled.values()):
+            corpus.note(OUTDATED, row.source)
+            settled = {}
+        deciding = (settled or votes).values()
+        tally = Counter(answer.label for answer in deciding)
+        if deciding:
+            row.label = None if tally[0] == tally[1] else int(tally[1] > tally[0])
+            names = [answer.name for answer in deciding if answer.name and answer.label == row.label]
+            row.labelled_by = ", ".join(sorted(names)) or None
         if counted and row.label is None:
-            corpus.note(TIED if tally[0] else SKIPPED, row.source)
+            corpus.note(TIED if tally[0] else SKIPPED if deciding else NO_LABEL, row.source)
         elif counted and tally[0] and tally[1]:
             corpus.note("rows on which people differ, given the majority's answer", row.source)
+
+
+def _agreed_against(votes: Collection[_Answer], settled: Collection[_Answer]) -> bool:
+    """Whether someone has answered since the row was settled, and everyone now gives one other label."""
+    cast = [vote for vote in votes if vote.label is not None]
+    labels = {vote.label for vote in cast}
+    if len(labels) != 1 or labels == {answer.label for answer in settled}:
+        return False
+    return max(vote.time for vote in cast) > max(answer.time for answer in settled)

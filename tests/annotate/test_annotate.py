@@ -6,18 +6,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from labelling import DRAFT, column, serving, write_draft
+from labelling import DRAFT, column, serving, sit, write_draft
 from speech import RATE, monologue, silence, write
 from valtiming.annotate import sheet as sheet_module
 from valtiming.annotate import sources
 from valtiming.annotate.listening import excerpt
-from valtiming.annotate.naming import default_output, next_commands
-from valtiming.annotate.sheet import Refusal, Sheet, locked
+from valtiming.annotate.naming import next_commands
+from valtiming.annotate.sheet import Refusal, Sheet
 from valtiming.annotate.sources import prepare
 from valtiming.annotate.views import Views
 from valtiming.cli import main
 from valtiming.data_builders.corpus import read_corpus
 from valtiming.data_builders.schema import Row
+from valtiming.files import locked
 from valtiming.train.recipes.loading import load_recipe
 
 
@@ -87,18 +88,9 @@ def test_a_folders_table_gives_the_channel_asked_for_or_has_it_cut(tmp_path, cap
     assert "does not list, left out unless you name them: 1" in caplog.text
 
 
-def test_a_second_annotator_gets_a_sheet_of_their_own(sheet, draft):
-    assert default_output(draft, "Ben") == default_output(sheet.path, "Ben") == sheet.path  # nobody has begun it
-    sheet.answer(0, "validate", 0)
-    for first in (draft, draft.parent, sheet.path):
-        assert default_output(first, "AIKO") == sheet.path
-        assert default_output(first, "Ben O/K") == draft.with_name("labels-ben_o_k.csv")
-
-
 def test_a_table_of_the_users_own_called_labels_is_taken_as_drafts(tmp_path):
     table = write_draft(tmp_path, "labels.csv")
-    prepare([tmp_path], output := default_output(tmp_path, "Aiko"))
-    Sheet(output, "Aiko").answer(0, "validate", 0)
+    sit("v", f"{tmp_path} --annotator Aiko")
     assert [row.label for row in read_corpus("folder", tmp_path).rows] == [1, 1, 1, 0]
     assert table.read_text(encoding="utf-8") == DRAFT
 
@@ -114,7 +106,7 @@ def test_another_persons_answer_cannot_be_changed(sheet):
 
 def test_an_answer_that_is_not_saved_does_not_count(sheet, monkeypatch):
     sheet.answer(0, "validate", 0)
-    monkeypatch.setattr(sheet_module, "write_table", lambda *_: open(sheet.path.parent))  # noqa: SIM115
+    monkeypatch.setattr(sheet_module, "write_sheet", lambda *_: open(sheet.path.parent))  # noqa: SIM115
     with pytest.raises(Refusal, match="cannot be written"):
         sheet.answer(1, "skip", 0)
     assert sheet.answers == ["validate", None, None, None]

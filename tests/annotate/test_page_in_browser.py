@@ -117,6 +117,44 @@ def test_any_row_is_reached_by_its_number_the_arrows_or_the_strip(browser, sheet
     assert saved(sheet) == "." * 17 + "v"
 
 
+def test_the_row_box_gives_the_keyboard_back(browser, sheet, address):
+    with visit(browser, address) as page:
+        listen(page, 1)
+        for keys in (["Enter"], ["7", "Escape"], ["v"]):
+            page.locator("#row").click()
+            for key in keys:
+                page.keyboard.press(key)
+            expect(page.locator("#row")).not_to_be_focused()
+        at(page, 2)
+    assert saved(sheet) == "v"
+
+
+def test_a_stalled_server_is_shown_until_it_answers(browser, sheet, address):
+    with visit(browser, address) as page:
+        held = []
+        page.route("**/answer/**", lambda route: held.append(route))
+        listen(page, 1)
+        page.keyboard.press("v")
+        expect(page.locator("#stall")).to_contain_text("Waiting for the server", use_inner_text=True)
+        held[0].continue_()
+        at(page, 2)
+        expect(page.locator("#stall .said")).to_have_count(0)
+
+
+@pytest.mark.parametrize("viewport", [PHONE, {"width": 1280, "height": 720}])
+def test_labels_stay_in_view_beside_a_long_reply_in_the_pages_language(browser, tmp_path, viewport):
+    row = (write_audio(tmp_path / "a.wav").name, "text " * 40, "reply " * 99, "1", "Aiko: validate; Ben: non-validate")
+    prepare([write_csv(tmp_path / "a.csv", "file_name,text,reply,label,opinions", [row])], tmp_path / "labels.csv")
+    views = Views(Sheet(tmp_path / "labels.csv", "Chie"), show_drafts=True)
+    with serving(views) as server, visit(browser, server.address, locale="ja-JP", viewport=viewport) as page:
+        expect(page.locator("#draft_label")).to_have_text("バリデーションする")
+        expect(page.locator("#opinions")).to_have_text("Aiko: バリデーションする; Ben: しない")
+        for name in ("#draft_label", "#opinions"):
+            expect(page.locator(name)).to_be_in_viewport(ratio=0.95)
+        page.get_by_role("button", name="English").click()
+        expect(page.locator("#draft_label")).to_have_text("validate")
+
+
 def test_skips_are_revisited_in_turn(browser, sheet, address):
     fill(sheet, "vsvs" + "n" * 14)
     with visit(browser, address) as page:
@@ -201,14 +239,18 @@ def test_while_audio_loads_no_other_row_is_played_or_answered(browser, sheet, ad
     assert saved(sheet) == "n"
 
 
-def test_audio_that_failed_to_load_cannot_be_answered(browser, sheet, address):
+def test_audio_that_failed_to_load_can_only_be_skipped(browser, sheet, address):
     clip = sheet.path.with_name("1.wav")
     away = clip.rename(clip.with_name("away"))
     with visit(browser, address) as page:
         expect(page.locator("#alert")).to_contain_text("The audio did not load", use_inner_text=True)
-        page.keyboard.press("Space")
-        cannot_answer(page)
-        assert saved(sheet) == ""
+        expect(page.locator("[data-answer]:enabled")).to_have_attribute("data-answer", "skip")
+        for key in "vns":
+            page.keyboard.press(key)
+        at(page, 2)
+        assert saved(sheet) == "s"
+        page.keyboard.press("ArrowLeft")
+        expect(page.locator("#alert")).to_contain_text("The audio did not load", use_inner_text=True)
         away.rename(clip)
         answer(page, 1, "v")
     assert saved(sheet) == "v"
@@ -251,7 +293,7 @@ def test_a_second_annotator_sees_merged_inputs_on_a_new_sheet_and_the_next_comma
             answer(page, row, "n")
         expect(page.locator("#finished")).to_be_visible()
         assert page.locator("#commands").inner_text().splitlines() == [
-            "valtiming data agree talks/labels-ben.csv talks/labels.csv --output talks/differences.csv",
+            "valtiming data agree talks/labels.csv talks/labels-ben.csv --output talks/differences.csv",
             "valtiming data check talks",
             "valtiming train quick --output runs/mine data.dir=talks",
         ]

@@ -79,6 +79,12 @@ def test_a_users_file_survives(line, name, capsys):
     assert_refused_and_untouched(line, name, capsys)
 
 
+@pytest.mark.parametrize(("line", "name"), [case for case in cases(FILES) if case[0].endswith(case[1])])
+def test_a_users_file_survives_a_path_through_a_missing_folder(line, name, capsys):
+    make_mine(name)
+    assert_refused_and_untouched(f"{line.removesuffix(name)}nope/../{name}", name, capsys)
+
+
 @pytest.mark.parametrize(("line", "name"), cases({command: NEVER[command] for command in RERUN}))
 def test_overwrite_leaves_a_folder_that_is_no_run(line, name, capsys):
     make_mine(name)
@@ -86,9 +92,11 @@ def test_overwrite_leaves_a_folder_that_is_no_run(line, name, capsys):
 
 
 @pytest.mark.parametrize(("line", "name"), cases(FILES))
-@pytest.mark.parametrize("kind", ["read-only", "a link to the recording", "a recording under this name"])
+@pytest.mark.parametrize("kind", ["a sheet", "read-only", "a link to the recording", "a recording under this name"])
 def test_not_even_overwrite_replaces(kind, line, name, capsys):
-    if kind == "read-only":
+    if kind == "a sheet":
+        Path(name).write_text("file_name,label,labelled_by,labelled_at\ntalk.opus,1,Aiko,today\n")
+    elif kind == "read-only":
         make_mine(name)
         Path(name).chmod(0o444)
     elif kind == "a link to the recording":

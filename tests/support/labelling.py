@@ -5,13 +5,17 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from unittest.mock import patch
 
 from playwright.sync_api import expect
 
 from speech import DIALOGUE
 from valtiming.annotate.server import LabellingServer
+from valtiming.cli import main
+from valtiming.data_builders.corpus import read_corpus
 from valtiming.formats.tables import read_table
 
+KEYS = {"v": "validate", "n": "non-validate", "s": "skip", "x": None}
 EXTRAS = ("torch", "transformers", "datasets", "pandas", "scipy", "sklearn", "librosa")
 DRAFT = """file_name,start,end,channel,speaker,label,labelled_by,text,reply,Room
 dialogue.opus,2.85,5.68,0,ann,non-validate,rule,<b>Monday</b>,And then?,=A1
@@ -67,3 +71,30 @@ def answer(page, row, key):
     listen(page, row)
     with page.expect_response("**/answer/**"):
         page.keyboard.press(key)
+
+
+def sit(keys, line):
+    """Run `valtiming annotate LINE`, press a key on each row in turn, and return the sheet. A dot presses none."""
+    sheets = []
+
+    def press(server):
+        sheets.append(sheet := server.views.sheet)
+        for index, key in enumerate(keys(sheet) if callable(keys) else keys):
+            if key != ".":
+                sheet.answer(index, KEYS[key], sheet.versions[index])
+
+    with patch.object(LabellingServer, "serve_forever", press):
+        assert main(["annotate", *line.split()]) == 0
+    return sheets[0] if sheets else None
+
+
+def letters(path):
+    return "".join(label[:1] or "." for label in column(path, "label"))
+
+
+def trained_on(source="talks"):
+    """The labels that training reads, in time order. A capital is a person's."""
+    corpus = read_corpus("folder", source, ratios=(1, 0, 0))
+    assert [problem for problem in corpus.problems if "only one class" not in problem] == []
+    rows = sorted(corpus.rows, key=lambda row: row.start)
+    return "".join(("nv" if row.labelled_by == "rule" else "NV")[row.label] for row in rows)

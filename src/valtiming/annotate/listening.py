@@ -21,12 +21,12 @@ def lead_seconds(utterance: Row, context: float) -> float:
 def excerpt(utterance: Row, context: float) -> Samples:
     """Up to `context` seconds of everyone, then the speaker alone: the listener's reply would give the label away."""
     with _decoding:
-        recording = _decode(utterance.audio)
+        recording = _decode(utterance.recording)
     start = round((utterance.start or 0.0) * SAMPLE_RATE)
     lead = round(lead_seconds(utterance, context) * SAMPLE_RATE)
     end = None if utterance.end is None else round(utterance.end * SAMPLE_RATE)
     if start >= recording.shape[1] or (end or 0) > recording.shape[1] + SAMPLE_RATE:  # its header promised more
-        raise ValTimingError(f"{utterance.audio} breaks off at {recording.shape[1] / SAMPLE_RATE:.2f} s")
+        raise ValTimingError(f"{utterance.recording} breaks off at {recording.shape[1] / SAMPLE_RATE:.2f} s")
     samples = as_channels(recording[:, start - lead : end], len(recording))
     if utterance.channel is None:
         return mono(samples)

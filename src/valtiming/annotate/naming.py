@@ -1,46 +1,48 @@
-"""Which sheet an annotator writes to when none is named, and the commands that follow once it is full."""
+"""Who is labelling, which sheet is theirs, and the commands that follow once it is full."""
 
+import getpass
 import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 
-from valtiming.data_builders.answers.makers import is_draft
-from valtiming.data_builders.answers.sheets import (
-    OPINIONS,
-    SHEET_SUFFIXES,
-    is_sheet,
-    named_cells,
-    read_sheet,
-    sheets_among,
-)
+from valtiming.data_builders.answers.makers import maker
+from valtiming.data_builders.answers.sheets import SavedSheet, is_sheet, sheets_in
 from valtiming.data_builders.folder import listing_tables
-from valtiming.data_builders.paths import files_in
 from valtiming.data_builders.schema import ReadOptions
 from valtiming.errors import ValTimingError
+from valtiming.files import locked
 from valtiming.formats.tables import TABLE_SUFFIXES, read_table
 from valtiming.formats.values import fold
 
 
-def default_output(first: Path, annotator: str, encoding: str = "utf-8") -> Path:
-    """A sheet is continued in place, and anything else gets labels.csv. If that is taken, the name is added."""
-    if not first.exists():
-        raise ValTimingError(f"{first}: no such file or folder")
+def choose_annotator(given: str | None, sheets: Sequence[SavedSheet]) -> str:
+    """The login name stands in only where it cannot be a second name for someone who has a sheet."""
+    name = (given or getpass.getuser()).strip()
+    if maker(name) != "people":
+        raise ValTimingError("--annotator needs a name, other than 'rule' and 'judge', which mark drafted labels")
+    people = {person: spelling for sheet in sheets for person, spelling in sheet.people.items()}
+    if not given and people and fold(name) not in people:
+        choices = " or ".join(shlex.join(["--annotator", person]) for person in people.values())
+        raise ValTimingError(f"who is labelling? Add {choices} to continue, or give a new name for a new sheet")
+    return name
+
+
+def choose_sheet(first: Path, annotator: str, sheets: Sequence[SavedSheet]) -> Path:
+    """The sheet that was named, unless it is someone else's; or else the annotator's own; or else a new one."""
+    person = fold(annotator)
+    for sheet in sheets:
+        if sheet.path == first and (sheet.settles or person in sheet.people or _is_free(sheet)):
+            return first
     shared = (first if first.is_dir() else first.parent) / "labels.csv"
-    if first.suffix.lower() in SHEET_SUFFIXES and is_sheet(first, encoding):
-        shared = first
-    name = re.sub(r"\W+", "_", fold(annotator))
-    own = shared.with_stem(f"{shared.stem}-{name}")
-    people = annotators(shared, encoding)
-    taken = bool(people) or (shared.exists() and not is_sheet(shared, encoding))
-    return own if fold(annotator) not in people and (taken or own.exists()) else shared
-
-
-def annotators(path: Path, encoding: str = "utf-8") -> set[str]:
-    """Who has answered in a sheet, as `fold` spells them."""
-    rows = named_cells(read_sheet(path, encoding)) if is_sheet(path, encoding) else []
-    return {fold(row["labelled_by"]) for row in rows if row["label"] and not is_draft(row["labelled_by"])} - {""}
+    named = shared.with_stem("labels-" + re.sub(r"\W+", "_", person))
+    if own := [sheet.path for sheet in sheets if person in sheet.people and not sheet.settles]:
+        return min(own, key=lambda path: path not in (shared, named))
+    free = [sheet.path for sheet in sheets if _is_free(sheet)]
+    names = chain([shared, named], (named.with_stem(f"{named.stem}-{number}") for number in count(2)))
+    return next(path for path in names if path in free or not path.exists())
 
 
 def next_commands(inputs: Sequence[Path], output: Path, encoding: str = "utf-8") -> list[str]:
@@ -53,18 +55,22 @@ def next_commands(inputs: Sequence[Path], output: Path, encoding: str = "utf-8")
         ["train", "quick", "--output", "runs/mine", f"data.dir={folders}", *setting],
     ]
     with suppress(ValTimingError):  # `data check` reports a damaged sheet
-        if len(sheets := _unsettled(output.parent, encoding)) > 1:
-            differences = str(output.with_name("differences.csv"))
-            commands.insert(0, ["data", "agree", *map(str, sheets), "--output", differences, *option])
+        sheets = sheets_in(output.parent, encoding)
+        begun = [sheet for sheet in sheets if sheet.answered and not sheet.settles]
+        people = [person for sheet in begun for person in sheet.people]
+        if len(compared := dict.fromkeys(str(choose_sheet(output, person, begun)) for person in people)) > 1:
+            differences = next((sheet.path for sheet in sheets if sheet.settles), output.with_name("differences.csv"))
+            commands.insert(0, ["data", "agree", *compared, "--output", str(differences), *option])
     return [shlex.join(["valtiming", *command]) for command in commands]
 
 
-def _unsettled(folder: Path, encoding: str) -> list[Path]:
-    """One sheet for each person, unless their differences have been listed already."""
-    sheets = sheets_among(files_in(folder, SHEET_SUFFIXES), encoding)
-    if any(read_sheet(sheet, encoding).find(OPINIONS) for sheet in sheets):
-        return []
-    return [*{frozenset(people): sheet for sheet in sheets if (people := annotators(sheet, encoding))}.values()]
+def _is_free(sheet: SavedSheet) -> bool:
+    """Whether a sheet names nobody, and nobody has it open."""
+    if sheet.people or sheet.settles:
+        return False
+    with suppress(ValTimingError), locked(sheet.path):
+        return True
+    return False
 
 
 def _corpus(inputs: Sequence[Path], output: Path, encoding: str) -> list[Path]:

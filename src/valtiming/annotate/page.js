@@ -2,14 +2,17 @@
 import { Player } from "./player.js";
 
 const REST = 600; // milliseconds after an answer in which another is taken for a double click
+const PATIENCE = 3000; // milliseconds after which the page says that it is waiting for the server
+const JAPANESE = { validate: "バリデーションする", "non-validate": "しない", skip: "スキップ", rule: "下書き" };
 const $ = (id) => document.getElementById(id);
 const all = (selector) => [...document.querySelectorAll(selector)];
 const heard = new Set();
+const overdue = new Set(); // the requests that have taken longer than PATIENCE
 let view, item, player;
 let changes = Promise.resolve();
 let waiting = 0; // changes that are under way
 let stepsBack = 0;
-let resting, loading;
+let resting, loading, unplayable;
 
 function setLanguage(language) {
   document.documentElement.lang = localStorage.language = language;
@@ -24,10 +27,24 @@ function say(place, message) {
 }
 
 // A failure's message is the name of its sentence in the page.
-async function ask(method, route) {
-  const response = await fetch(route, { method }).catch(() => null);
-  if (response?.ok) return response;
-  throw new Error(response?.status === 409 ? await response.text() : "stopped");
+async function ask(method, route, form = "json") {
+  const timer = setTimeout(() => {
+    overdue.add(timer);
+    say("stall", "stalled");
+  }, PATIENCE);
+  let failure = "stopped";
+  try {
+    const response = await fetch(route, { method });
+    if (response.ok) return await response[form]();
+    if (response.status === 409) failure = await response.text();
+  } catch {
+    // the connection broke
+  } finally {
+    clearTimeout(timer);
+    overdue.delete(timer);
+    if (!overdue.size) say("stall");
+  }
+  throw new Error(failure);
 }
 
 // Changes of view take turns, and each works out its route when its turn comes.
@@ -37,10 +54,10 @@ function change(method, route, back = false) {
   changes = changes.then(async () => {
     say("alert");
     try {
-      show(await (await ask(method, route())).json());
+      show(await ask(method, route()));
       stepsBack = back ? stepsBack + 1 : 0;
     } catch ({ message }) {
-      if (message === "stale") await ask("GET", `row/${item.index}`).then((r) => r.json()).then(show, () => {});
+      if (message === "stale") await ask("GET", `row/${item.index}`).then(show, () => {});
       say("alert", message);
     }
     waiting--;
@@ -118,10 +135,11 @@ async function load() {
   say("alert");
   enable();
   try {
-    await own.decode(await (await ask("GET", `audio/${item.index}`)).arrayBuffer());
+    await own.decode(await ask("GET", `audio/${item.index}`, "arrayBuffer"));
     if (own === player) own.show();
   } catch ({ message }) {
     if (own === player) say("alert", message === "stopped" ? message : "audio");
+    if (own === player && message !== "stopped") unplayable = own;
   }
   if (own === loading) loading = null;
   enable();
@@ -142,7 +160,10 @@ function enable() {
     clear: open && item.answer,
   };
   for (const [id, on] of Object.entries(allowed)) $(id).disabled = !on;
-  for (const button of all("[data-answer]")) button.disabled = !(open && loaded && heard.has(item.index));
+  for (const button of all("[data-answer]")) {
+    const excused = button.dataset.answer === "skip" && unplayable === player && !loaded;
+    button.disabled = !(open && (excused || (loaded && heard.has(item.index))));
+  }
   say("hint", item && hint());
 }
 
@@ -152,12 +173,24 @@ function hint() {
   return !heard.has(item.index) ? "listen" : item.answer && "answered";
 }
 
+// "Aiko: validate; Ben: skip" in pieces, of which the labels change with the page's language.
+function translatable(text) {
+  return text.split(/(: |; )/).filter(Boolean).map((piece) => {
+    const span = document.createElement("span");
+    span.textContent = piece;
+    if (Object.hasOwn(JAPANESE, piece)) span.dataset.ja = JAPANESE[piece];
+    return span;
+  });
+}
+
 async function reveal() {
   const own = item;
   try {
-    const hidden = await (await ask("POST", `reveal/${own.index}`)).json();
+    const hidden = await ask("POST", `reveal/${own.index}`);
     if (own !== item) return;
-    for (const cell of all("#draft dd")) cell.textContent = hidden[cell.id] ?? "";
+    $("reply").textContent = hidden.reply ?? "";
+    for (const name of ["draft_label", "opinions"]) $(name).replaceChildren(...translatable(hidden[name] ?? ""));
+    setLanguage(document.documentElement.lang);
     $("draft").hidden = false;
     enable();
   } catch ({ message }) {
@@ -183,7 +216,12 @@ for (const button of all("[data-answer]")) button.onclick = () => answer(button.
 for (const button of all("#languages button")) button.onclick = () => setLanguage(button.lang);
 
 addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target === $("row")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target === $("row")) {
+    if (!/^(\D|Enter|Escape)$/.test(event.key)) return; // the box keeps digits, and the keys that edit them
+    if (event.key === "Escape" || !$("row").value) $("row").value = item ? item.index + 1 : "";
+    $("row").blur();
+  }
   const button = all("[data-keys]").find(({ dataset }) => dataset.keys.split(",").includes(event.key.toLowerCase()));
   if (!button) return;
   event.preventDefault();

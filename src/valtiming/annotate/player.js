@@ -52,7 +52,7 @@ export class Player {
     const peaks = Array.from({ length: BARS }, (_, bar) => peak(samples.subarray(bar * size, (bar + 1) * size)));
     const heights = peaks.map((height) => 0.6 + (48 * height) / Math.max(peak(peaks), 0.01));
     const bars = heights.map((height, bar) => `M${bar + 0.5},${50 - height}v${2 * height}`);
-    const share = this.lead / (this.lead + this.seconds);
+    const share = this.lead / (this.lead + this.seconds) || 0; // a missing clip has no length
     $("wave").querySelector("svg").setAttribute("viewBox", `0 0 ${BARS} 100`);
     $("wave-lead").setAttribute("d", bars.slice(0, Math.round(share * BARS)).join(""));
     $("wave-utterance").setAttribute("d", bars.slice(Math.round(share * BARS)).join(""));

@@ -1,14 +1,13 @@
 """The table of answers. It is written whole after each one, so it is also all that a restart needs."""
 
+import os
 import threading
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
-
-from filelock import FileLock, Timeout
 
 from valtiming.data_builders.answers.makers import maker
 from valtiming.data_builders.answers.sheets import (
@@ -19,13 +18,14 @@ from valtiming.data_builders.answers.sheets import (
     named_cells,
     parse_answer,
     read_sheet,
+    write_sheet,
 )
 from valtiming.data_builders.checking import checks as checking
 from valtiming.data_builders.corpus import raise_problems
 from valtiming.data_builders.folder import read_rows
 from valtiming.data_builders.schema import Corpus, ReadOptions, Row
 from valtiming.errors import ValTimingError
-from valtiming.formats.tables import Table, write_table
+from valtiming.formats.tables import Table
 from valtiming.formats.values import fold
 
 Reason = Literal["stale", "theirs", "changed", "unwritable", "audio"]
@@ -48,7 +48,6 @@ class Sheet:
         self.utterances, self.rows = read_utterances(read_sheet(path, encoding), require=("label",))
         self.answers = [parse_answer(row["label"]) for row in self.rows]
         self.versions = [0] * len(self.rows)  # how often each row has changed in this sitting
-        self._revealed: set[int] = set()
         self._lock = threading.Lock()
 
     @property
@@ -68,59 +67,64 @@ class Sheet:
         return name if self.answers[index] and maker(name) == "people" and fold(name) != fold(self.annotator) else None
 
     def answer(self, index: int, answer: str | None, version: int) -> None:
-        """Set one row's answer, or clear it with None, if the row is still as the page last saw it."""
+        """Set one row's answer, or clear it with None, if the row is still as the page last saw it.
+
+        A cleared row keeps the name and the time, so that it outranks the answer in an older copy of the sheet.
+        """
         with self._lock:
             if version != self.versions[index]:
                 raise Refusal("stale", "that row has been answered in another tab")
             if name := self.other_annotator(index):
                 raise Refusal("theirs", f"that row holds {name}'s answer")
             now = datetime.now(UTC).isoformat(timespec="milliseconds")
-            seen = "yes" if index in self._revealed or self.rows[index]["saw_draft"] == "yes" else "no"
-            self._save(index, (answer, self.annotator, now, seen) if answer else ("", "", "", seen * (seen == "yes")))
+            seen = "yes" if self.rows[index]["saw_draft"] in ("yes", "after") else "no"
+            self._save(index, dict(zip(ANSWER_COLUMNS, (answer or "", self.annotator, now, seen), strict=True)))
+            self.answers[index] = answer
+            self.versions[index] += 1
 
     def reveal(self, index: int) -> Cells:
-        """What would sway the annotator. The row's answer will say that it was seen."""
-        self._revealed.add(index)
-        return self.hidden(index)
+        """What would sway the annotator. The sheet first records that it was seen, for any answer given from now on."""
+        with self._lock:
+            if self.rows[index]["saw_draft"] not in ("yes", "after") and not self.other_annotator(index):
+                self._save(index, {"saw_draft": "after" if self.answers[index] else "yes"})
+        hidden = self.hidden(index)
+        with suppress(ValTimingError):  # the page can translate "validate", and a table may say 1 or yes
+            if label := parse_answer(hidden.get("draft_label", "")):
+                hidden["draft_label"] = label
+        return hidden
 
     def hidden(self, index: int) -> Cells:
         return {name: text for name in ("reply", "draft_label", OPINIONS) if (text := self.rows[index].get(name))}
 
-    def _save(self, index: int, values: tuple[str, ...]) -> None:
+    def _save(self, index: int, cells: Cells) -> None:
         """Memory changes only once the disk has."""
         if not self.path.exists() or _stamp(self.path) != self._stamp:
             raise Refusal("changed", f"{self.path} was changed by another program; start valtiming annotate again")
         rows = list(self.rows)
-        rows[index] = rows[index] | dict(zip(ANSWER_COLUMNS, values, strict=True))
+        rows[index] = rows[index] | cells
         try:
-            write_table(self.path, rows)
+            write_sheet(self.path, rows)
         except (OSError, ValTimingError) as error:
             raise Refusal("unwritable", f"{self.path} cannot be written: {error}") from error
-        self.rows, self._stamp, self.answers[index] = rows, _stamp(self.path), values[0] or None
-        self.versions[index] += 1
+        self.rows, self._stamp = rows, _stamp(self.path)
 
 
 def read_utterances(table: Table, require: tuple[str, ...] = ()) -> tuple[list[Row], list[Cells]]:
-    """A table's rows, checked as training checks them, and their cells."""
+    """A table's rows, checked as training checks them, and their cells. Some of its recordings may be missing."""
     corpus = Corpus()
     read_rows(table, ReadOptions(require=require), corpus)
-    checking.check_audio(corpus)
+    missing = missing_audio(corpus.rows)
+    for row in corpus.rows:
+        row.seconds = (row.end or 0.0) - (row.start or 0.0)
+    checking.check_audio(Corpus([row for row in corpus.rows if row.recording not in missing], corpus.problems))
     checking.check_duplicates(corpus)
     raise_problems(corpus.problems)
     checking.cut_replies(corpus)
     return corpus.rows, named_cells(table)
 
 
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Two sittings at one table would write over each other's answers."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(path.resolve().with_name(f".{path.resolve().name}.lock")).acquire(blocking=False)
-    except Timeout as error:
-        raise ValTimingError(f"{path} is already being labelled; stop that, or choose another --output") from error
-    with lock:
-        yield
+def missing_audio(utterances: Iterable[Row]) -> set[str]:
+    return {audio for audio in {row.recording for row in utterances} if not os.path.isfile(audio)}
 
 
 def _stamp(path: Path) -> tuple[int, int]:

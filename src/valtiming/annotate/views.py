@@ -76,7 +76,7 @@ class Views:
             "version": self.sheet.versions[index],  # read before the answer, so that a race can only make it stale
             "answer": self.sheet.answers[index],
             "other": self.sheet.other_annotator(index),
-            "file": Path(utterance.audio).name,
+            "file": Path(utterance.recording).name,
             "start": utterance.start or 0.0,
             "seconds": utterance.seconds,
             "lead": lead_seconds(utterance, self.context),

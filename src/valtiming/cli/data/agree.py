@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tables", nargs="+", metavar="TABLE", type=Path, help="two or more, one for each person")
     parser.add_argument(
-        "--output", "-o", metavar="CSV", type=Path, help="save the rows that differ, for `valtiming annotate` to settle"
+        "--output", "-o", metavar="CSV", type=Path, help="a sheet to add the rows that differ to, for settling them"
     )
     add_overwrite_argument(parser)
     parser.add_argument("--label-column", metavar="COLUMN", default="label", help="the column of labels (label)")
@@ -28,19 +28,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from valtiming.data_builders.answers.agreement import compare, report, write_differences
-    from valtiming.data_builders.answers.sheets import check_sheet_name
+    from valtiming.data_builders.answers.sheets import SavedSheet, check_sheet_name, is_sheet
     from valtiming.data_builders.schema import ReadOptions
 
     if args.output:
-        check_output(args.output, args.overwrite, args.tables)
+        output = args.output.resolve()
+        continued = is_sheet(output, args.encoding) and SavedSheet.read(output, args.encoding).settles
+        check_output(args.output, args.overwrite, args.tables, revising=continued)
         check_sheet_name(args.output)
     comparison = compare(args.tables, ReadOptions(args.label_column, args.encoding))
     figures = report(comparison)
-    if args.output:
-        write_differences(comparison, args.output)
+    unsettled = write_differences(comparison, args.output, args.encoding) if args.output else 0
     print(json.dumps(figures, indent=2, ensure_ascii=False) if args.json else _text(figures), flush=True)
-    if comparison.differing and args.output:
-        logger.info("Settle the rows that differ with: %s", shlex.join(["valtiming", "annotate", str(args.output)]))
+    if unsettled:
+        command = shlex.join(["valtiming", "annotate", str(args.output), "--annotator", "NAME"])
+        logger.info("Rows to settle: %d. Give your own name in: %s", unsettled, command)
+    elif args.output:
+        logger.info("%s: no row is left to settle.", args.output)
     elif comparison.differing:
         logger.info("--output saves the rows that differ, for `valtiming annotate` to settle.")
 
@@ -55,7 +59,8 @@ def _text(figures: dict[str, Any]) -> str:
         times = "" if row["start"] is None else f", {row['start']:.2f} to {row['end']:.2f} s"
         channel = "" if row["channel"] is None else f", channel {row['channel']}"
         lines.append(f"  {row['file_name']}{times}{channel}.  {'; '.join(map(': '.join, row['labels'].items()))}")
-    lines += [f"  and {len(differences) - SHOWN:,} more"] * (len(differences) > SHOWN)
+    if len(differences) > SHOWN:
+        lines.append(f"  and {len(differences) - SHOWN:,} more")
     return "\n".join([*lines, *(f"note: {note}" for note in figures["notes"])])
 
 

@@ -67,12 +67,12 @@ def run(args: argparse.Namespace) -> None:
     from valtiming.data_builders.drafting.whisper import Transcriber
     from valtiming.data_builders.schema import Corpus
     from valtiming.data_builders.speakers import read_speakers
-    from valtiming.formats.tables import check_table_name, write_table
+    from valtiming.formats.tables import check_table_name
 
     output = Path(args.output)
     check_output(output, args.overwrite, filter(None, (args.phrases, args.speakers)))
     check_table_name(output)
-    corrections = Corrections(output, args.encoding)
+    corrections = Corrections(output, args.encoding, args.inputs)
     if not corrections:  # earlier drafts may be their own transcript, but no other input is replaced
         check_output(output, args.overwrite, args.inputs)
     phrases = PhraseList(args.phrases)
@@ -98,15 +98,13 @@ def run(args: argparse.Namespace) -> None:
                 judge_rows(rows, chat, found)
         except (KeyboardInterrupt, ValTimingError):
             if rows and not output.exists():  # transcribing may have taken hours
-                write_table(output, rows)
+                corrections.save(rows)
                 logger.warning("%s holds the drafts so far, and can serve as their transcript", output)
             raise
     for notice in found.notices():
         logger.warning("%s", notice)
     if rows:
-        kept = corrections.carry_over(rows)
-        write_table(output, rows)
-        _report(output, rows, kept)
+        _report(output, corrections.save(rows))
     raise_problems(found.problems, limit=None)
     if not rows:
         whose = f" by {args.only!r}" if args.only else ""
@@ -125,13 +123,11 @@ def _judge(args: argparse.Namespace, stack: ExitStack) -> "Chat | None":
     return stack.enter_context(Chat(endpoint, Path(args.output).parent / JUDGE_CACHE, REPLY_TOKENS))
 
 
-def _report(output: Path, rows: "list[Drafted]", kept: int) -> None:
+def _report(output: Path, rows: "list[Drafted]") -> None:
     from valtiming.data_builders.values import parse_label
 
     labels = [parse_label(row["label"]) for row in rows]
     print(f"{output}: {len(rows):,} utterances, {labels.count(1):,} validate and {labels.count(0):,} non-validate")
-    if kept:
-        logger.warning("Labels that people gave in the earlier table, kept in place of the drafts: %d", kept)
     if 1 in labels:
         logger.warning("These labels are drafts. Read the reply and rule columns, or listen with `valtiming annotate`.")
     else:

@@ -3,7 +3,7 @@ import pytest
 from chat_server import chat_server
 from mini_corpora import write_audio, write_csv
 from valtiming.cli import main
-from valtiming.formats.tables import read_table, write_table
+from valtiming.formats.tables import read_table
 
 LINES = ["my dog died", "He was family to you.", "yes", "That must be hard.", "hmm"]
 
@@ -58,41 +58,3 @@ def test_a_judge_that_fails_is_an_error_and_the_transcripts_are_kept(label, caps
         assert label("--judge-url", url, "--judge-model", "m") == 1
     assert message in capsys.readouterr().err
     assert drafts("text", "labelled_by") == [(text, "rule") for text in LINES]
-
-
-@pytest.mark.parametrize("source", [".", "metadata.csv"])
-def test_drafting_again_keeps_what_people_changed(label, tmp_path, source):
-    assert label() == 0
-    rows = [row | {"split": "train"} for row in read_table("metadata.csv").rows]
-    rows[0] |= {"label": "yes"}
-    rows[1] |= {"label": "skip", "labelled_by": "Aiko"}
-    rows[4] |= {"labelled_by": "Aiko", "note": "sighs"}
-    write_table("metadata.csv", rows)
-    (tmp_path / "mine.phrases").write_text("hmm")
-    assert label("--overwrite", "--phrases", "mine.phrases", source=source) == 0
-    assert drafts("label", "labelled_by", "split", "note") == [
-        ("yes", "edited", "train", ""),
-        ("skip", "Aiko", "train", ""),
-        ("non-validate", "rule", "train", ""),
-        ("validate", "rule", "train", ""),
-        ("non-validate", "Aiko", "train", "sighs"),
-    ]
-    assert label("--overwrite", "--only", "a") == 0
-    assert drafts("text", "labelled_by")[-1] == (LINES[1], "Aiko")
-
-
-@pytest.mark.parametrize(
-    ("content", "source", "message"),
-    [
-        (b"file_name,label,labelled_by,labelled_at\ntalk.wav,1,Aiko,today\n", "talk.csv", "holds people's answers"),
-        (b"file_name,label,labelled_by\ntalk.wav,maybe,Aiko\n", "talk.csv", "unknown label 'maybe'"),
-        ("file_name,label,labelled_by\ntalk.wav,1,愛子\n".encode("cp932"), "talk.csv", "not utf-8"),
-        (b"file_name,start,end,speaker,text\ntalk.wav,0,1,a,hi\n", "metadata.csv", "is an input"),
-        (b"RIFF\0\0\0\0WAVE", "talk.csv", "is a recording"),
-    ],
-)
-def test_overwrite_does_not_replace_what_cannot_be_drafted_again(label, tmp_path, capsys, content, source, message):
-    (tmp_path / "metadata.csv").write_bytes(content)
-    assert label("--overwrite", source=source) == 1
-    assert message in capsys.readouterr().err
-    assert (tmp_path / "metadata.csv").read_bytes() == content
