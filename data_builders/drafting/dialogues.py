@@ -14,8 +14,8 @@ from valtiming.data_builders.drafting.inputs import Inputs
 from valtiming.data_builders.drafting.replies import Utterance
 from valtiming.data_builders.drafting.transcripts import (
     as_utterance,
+    by_recording,
     dialogue_stem,
-    read_transcript,
     side_name,
     utterances_of,
 )
@@ -26,7 +26,7 @@ from valtiming.data_builders.paths import one_form
 from valtiming.data_builders.schema import Corpus
 from valtiming.data_builders.speakers import Speakers, check_voices, warn_unused
 from valtiming.errors import ValTimingError
-from valtiming.formats.transcripts.said import Said
+from valtiming.formats.transcripts.transcript import TranscriptSegment
 from valtiming.formats.values import fold
 
 _AGAIN = "recordings of a dialogue that is read from other files, ignored"
@@ -51,13 +51,13 @@ def find_dialogues(
     `found`, so that the transcription of the others is not lost.
     """
     transcripts, recordings = inputs.transcripts, inputs.recordings
-    versions: dict[Path, dict[Path, list[Said]]] = defaultdict(dict)
+    versions: dict[Path, dict[Path, list[TranscriptSegment]]] = defaultdict(dict)
     for transcript in transcripts:
         with collecting(found):
-            if not (by_audio := read_transcript(transcript, encoding, silence)):
+            if not (by_audio := by_recording(transcript, encoding, silence)):
                 found.note("transcripts that hold no speech", str(transcript))
-            for audio, said in by_audio.items():
-                versions[audio][transcript] = said
+            for audio, segments in by_audio.items():
+                versions[audio][transcript] = segments
     bare, again = one_form([audio for audio in recordings if audio not in versions])
     for audio in again:
         found.note(_AGAIN, str(audio))
@@ -80,7 +80,7 @@ def find_dialogues(
 
 
 def _transcribed(
-    versions: dict[Path, dict[Path, list[Said]]], bare: list[Path], silence: float, found: Corpus
+    versions: dict[Path, dict[Path, list[TranscriptSegment]]], bare: list[Path], silence: float, found: Corpus
 ) -> list[Dialogue]:
     """A recording of one party is one side of a dialogue, whose other side has a name like its own."""
     groups: dict[tuple[Path, bool], Dialogue] = defaultdict(list)

@@ -15,24 +15,24 @@ from valtiming.data_builders.paths import AudioFinder, settled
 from valtiming.data_builders.schema import Corpus
 from valtiming.errors import ValTimingError
 from valtiming.formats.annotations import ANNOTATION_SUFFIXES, TOOL_SUFFIXES, split_choice
-from valtiming.formats.transcripts.reading import read_said
-from valtiming.formats.transcripts.said import Said, audible, check_seconds, joined
+from valtiming.formats.transcripts.reading import read_transcript
+from valtiming.formats.transcripts.transcript import TranscriptSegment, audible, check_seconds, joined
 from valtiming.formats.values import fold
 
 TOUCHING = 0.1  # seconds: cues and intervals this close divide a sentence, and are no pause in it
 
 _CAPITAL = re.compile(r"\W*[A-ZÀ-Þ]")
 
-Versions = Mapping[Path, list[Said]]  # what each of a recording's transcripts says
+Versions = Mapping[Path, list[TranscriptSegment]]  # what each of a recording's transcripts says
 
 
-def read_transcript(path: Path, encoding: str, silence: float) -> dict[Path, list[Said]]:
+def by_recording(path: Path, encoding: str, silence: float) -> dict[Path, list[TranscriptSegment]]:
     """What the transcript says of each recording."""
     file = split_choice(path)[0]
-    said = read_said(path, encoding, silence)
+    segments = read_transcript(path, encoding, silence)
     find_audio = AudioFinder(file.parent)
-    one_recording = len({piece.recording for piece in said}) == 1
-    beside = _beside(file, find_audio, one_side=len({piece.voice for piece in said}) == 1)
+    one_recording = len({piece.recording for piece in segments}) == 1
+    beside = _beside(file, find_audio, one_side=len({piece.voice for piece in segments}) == 1)
 
     @cache
     def place(name: str | None, speaker: str | None) -> Path:
@@ -45,31 +45,33 @@ def read_transcript(path: Path, encoding: str, silence: float) -> dict[Path, lis
         return settled(audio or find_audio(f"{file.stem if one_recording else name}.wav"))
 
     by_audio = defaultdict(list)
-    for piece in said:
+    for piece in segments:
         by_audio[place(piece.recording, piece.speaker)].append(piece)
     return by_audio
 
 
 def utterances_of(audio: Path, versions: Versions, silence: float, found: Corpus) -> list[Utterance]:
     """A recording's utterances, from its one transcript or its one for each speaker, and its RTTM."""
-    diarised = {path: said for path, said in versions.items() if _suffix(path) == ".rttm"}
-    worded = _distinct({path: said for path, said in versions.items() if path not in diarised}, found)
-    turns = [turn for said in diarised.values() for turn in said] if len(diarised) == 1 else []
+    diarised = {path: segments for path, segments in versions.items() if _suffix(path) == ".rttm"}
+    worded = _distinct({path: segments for path, segments in versions.items() if path not in diarised}, found)
+    turns = [turn for segments in diarised.values() for turn in segments] if len(diarised) == 1 else []
     by_file: dict[Path, list[Utterance]] = {}
-    for path, said in (worded or diarised).items():
-        said = _inside(audio, said, path, found)
-        if not any(piece.speaker or piece.channel is not None for piece in said):
+    for path, segments in (worded or diarised).items():
+        segments = _inside(audio, segments, path, found)
+        if not any(piece.speaker or piece.channel is not None for piece in segments):
             stems = {split_choice(other)[0].stem for other in worded}
             heard = turns or (channel_turns(audio, silence) if len(stems) == 1 and os.path.isfile(audio) else [])
-            said = _with_speakers(said, heard, path, found)
+            segments = _with_speakers(segments, heard, path, found)
         elif worded and diarised:
             found.note("transcripts whose own speakers were taken, and not the RTTM's", str(path))
         if _suffix(path) in TOOL_SUFFIXES:
-            said = joined(said, TOUCHING, lambda piece, _: not piece.ends_sentence)
+            segments = joined(segments, TOUCHING, lambda piece, _: not piece.ends_sentence)
         elif _suffix(path) in ANNOTATION_SUFFIXES:  # a person drew these, and a capital marks a new start
-            said = joined(said, TOUCHING, lambda piece, then: not piece.ends_sentence and not _CAPITAL.match(then.text))
+            segments = joined(
+                segments, TOUCHING, lambda piece, then: not piece.ends_sentence and not _CAPITAL.match(then.text)
+            )
         by_file[path] = []
-        for piece in said:
+        for piece in segments:
             if piece.speaker or piece.channel is not None:
                 by_file[path].append(as_utterance(audio, piece))
             else:
@@ -80,8 +82,8 @@ def utterances_of(audio: Path, versions: Versions, silence: float, found: Corpus
     return [utterance for utterances in by_file.values() for utterance in utterances]
 
 
-def as_utterance(audio: Path, said: Said) -> Utterance:
-    return Utterance(audio, said.start, said.end, said.text, said.speaker, said.channel, said.pair)
+def as_utterance(audio: Path, segment: TranscriptSegment) -> Utterance:
+    return Utterance(audio, segment.start, segment.end, segment.text, segment.speaker, segment.channel, segment.pair)
 
 
 def dialogue_stem(file: Path) -> str:
@@ -133,24 +135,26 @@ def _distinct(versions: Versions, found: Corpus) -> Versions:
     return {path: versions[path] for path in sorted(kept.values())}
 
 
-def _names(said: Sequence[Said]) -> set[str]:
-    return {piece.voice[0] for piece in said} - {""}
+def _names(segments: Sequence[TranscriptSegment]) -> set[str]:
+    return {piece.voice[0] for piece in segments} - {""}
 
 
-def _inside(audio: Path, said: list[Said], path: Path, found: Corpus) -> list[Said]:
+def _inside(audio: Path, segments: list[TranscriptSegment], path: Path, found: Corpus) -> list[TranscriptSegment]:
     """Transcribers run a little past a recording's end. A transcript that goes on without it is another's."""
-    check_seconds([(piece.start, piece.end) for piece in said], path, audio)
+    check_seconds([(piece.start, piece.end) for piece in segments], path, audio)
     if not os.path.isfile(audio):
-        return said
+        return segments
     seconds = probe(audio).seconds
-    if (late := [piece for piece in said if piece.start >= seconds]) and (len(late) > 1 or late == said):
+    if (late := [piece for piece in segments if piece.start >= seconds]) and (len(late) > 1 or late == segments):
         raise ValTimingError(f"{path}: speech starts at {late[0].start:g} s, but {audio} lasts {seconds:.2f} s")
     if late:
         found.note("segments past their recording's end, left out", f"{path} at {late[0].start:g} s")
-    return [replace(piece, end=min(piece.end, seconds)) for piece in said if piece.start < seconds]
+    return [replace(piece, end=min(piece.end, seconds)) for piece in segments if piece.start < seconds]
 
 
-def _with_speakers(said: list[Said], turns: Sequence[Said], path: Path, found: Corpus) -> list[Said]:
+def _with_speakers(
+    segments: list[TranscriptSegment], turns: Sequence[TranscriptSegment], path: Path, found: Corpus
+) -> list[TranscriptSegment]:
     """From `turns`; with none, the file must be one side of a dialogue, and is named for its speaker."""
     file = split_choice(path)[0]
     if not turns:
@@ -159,10 +163,10 @@ def _with_speakers(said: list[Said], turns: Sequence[Said], path: Path, found: C
                 f"{file}: it has one speaker, or names none, so nobody replies. A transcript needs a 'speaker' or a "
                 f"'channel' column, a tier for each speaker, or a diariser's {file.stem}.rttm beside it"
             )
-        return [replace(piece, speaker=side_name(file)) for piece in said]
+        return [replace(piece, speaker=side_name(file)) for piece in segments]
     speaking = Turns(turns)
     named = []
-    for piece in said:
+    for piece in segments:
         if speaking.is_mixed(piece):
             what = "segments that hold both speakers, given to one (word timestamps would divide them)"
             found.note(what, f"{path} at {piece.start:g} s")

@@ -15,7 +15,7 @@ from valtiming.audio.decoding import probe, read_blocks
 from valtiming.audio.samples import SAMPLE_RATE, Samples
 from valtiming.audio.utterances import Cutter, find_utterances
 from valtiming.data_builders.drafting.replies import Utterance
-from valtiming.formats.transcripts.said import Said, part_of
+from valtiming.formats.transcripts.transcript import TranscriptSegment, part_of
 
 FRAME = SAMPLE_RATE // 10  # samples over which a channel's loudness is measured
 MIN_CONTRAST = 4.0  # the balance between channels must shift by this factor (6 dB) from one speaker to the other
@@ -26,15 +26,17 @@ STRAY_WORDS = 2
 REACH = 1.0  # seconds from a turn within which words that miss every turn still belong to it
 
 
-def channel_turns(audio: Path, silence: float) -> list[Said]:
+def channel_turns(audio: Path, silence: float) -> list[TranscriptSegment]:
     """The utterances of a recording that has a speaker on each of two channels; of any other, none."""
     segments = find_utterances(audio, "auto", silence) if probe(audio).channels > 1 else []
     if len({segment.channel for segment in segments}) != 2:
         return []
-    return [Said(segment.start or 0.0, segment.end or 0.0, "", channel=segment.channel) for segment in segments]
+    return [
+        TranscriptSegment(segment.start or 0.0, segment.end or 0.0, "", channel=segment.channel) for segment in segments
+    ]
 
 
-def side_turns(sides: Sequence[Path], silence: float) -> list[list[Said]]:
+def side_turns(sides: Sequence[Path], silence: float) -> list[list[TranscriptSegment]]:
     """Each side's utterances. They are heard together, as channels, so that one voice is not found in both."""
 
     def blocks() -> Iterator[Samples]:
@@ -42,9 +44,9 @@ def side_turns(sides: Sequence[Path], silence: float) -> list[list[Said]]:
             length = max(part.shape[1] for part in parts)
             yield np.stack([np.pad(part.mean(axis=0), (0, length - part.shape[1])) for part in parts])
 
-    turns: list[list[Said]] = [[] for _ in sides]
+    turns: list[list[TranscriptSegment]] = [[] for _ in sides]
     for side, (start, end) in Cutter(route(blocks(), "separate"), silence).cut(blocks()):
-        turns[side].append(Said(start / SAMPLE_RATE, end / SAMPLE_RATE, ""))
+        turns[side].append(TranscriptSegment(start / SAMPLE_RATE, end / SAMPLE_RATE, ""))
     return turns
 
 
@@ -67,52 +69,56 @@ def take_turns(dialogue: Sequence[Utterance], doubted: bool) -> bool:
 class Turns:
     """Gives words to whoever was speaking at the time."""
 
-    def __init__(self, turns: Sequence[Said]) -> None:
+    def __init__(self, turns: Sequence[TranscriptSegment]) -> None:
         self._turns = sorted(turns, key=lambda turn: turn.start)
         self._reached = list(accumulate((turn.end for turn in self._turns), max))
 
-    def share_out(self, said: Said) -> list[Said]:
+    def share_out(self, segment: TranscriptSegment) -> list[TranscriptSegment]:
         """Word by word where the words have times, and otherwise whole. Each part ends when its speaker does."""
-        if said.words:
-            words = _by_sentence([found for word in said.words if (found := self._named(word))])
+        if segment.words:
+            words = _by_sentence([found for word in segment.words if (found := self._named(word))])
             runs = [list(run) for _, run in groupby(words, lambda word: word.voice)]
-            return [self._trimmed(replace(part_of(said, run), channel=run[0].channel)) for run in runs]
-        return [self._trimmed(named)] if (named := self._named(said)) else []
+            return [self._trimmed(replace(part_of(segment, run), channel=run[0].channel)) for run in runs]
+        return [self._trimmed(named)] if (named := self._named(segment)) else []
 
-    def is_mixed(self, said: Said) -> bool:
+    def is_mixed(self, segment: TranscriptSegment) -> bool:
         """Whether a second speaker holds a quarter of a segment that cannot be divided."""
-        *_, second, first = [0.0, 0.0, *sorted(self._shares(said).values())]
-        return not said.words and second > first / 3
+        *_, second, first = [0.0, 0.0, *sorted(self._shares(segment).values())]
+        return not segment.words and second > first / 3
 
-    def _trimmed(self, said: Said) -> Said:
-        own = [turn for turn in self._near(said, 0) if turn.voice == said.voice] or [said]
-        return replace(said, start=max(said.start, own[0].start), end=min(said.end, max(turn.end for turn in own)))
+    def _trimmed(self, segment: TranscriptSegment) -> TranscriptSegment:
+        own = [turn for turn in self._near(segment, 0) if turn.voice == segment.voice] or [segment]
+        return replace(
+            segment, start=max(segment.start, own[0].start), end=min(segment.end, max(turn.end for turn in own))
+        )
 
-    def _named(self, said: Said) -> Said | None:
-        near = self._near(said, REACH)
-        shares = self._shares(said)
+    def _named(self, segment: TranscriptSegment) -> TranscriptSegment | None:
+        near = self._near(segment, REACH)
+        shares = self._shares(segment)
         if not near:
             return None
         # Where both speak throughout a word, it is likelier the longer turn's.
-        turn = max(near, key=lambda t: (round(shares.get(t.voice, 0), 3), min(_overlap(t, said), 0), t.end - t.start))
-        return replace(said, speaker=turn.speaker, channel=turn.channel)
+        turn = max(
+            near, key=lambda t: (round(shares.get(t.voice, 0), 3), min(_overlap(t, segment), 0), t.end - t.start)
+        )
+        return replace(segment, speaker=turn.speaker, channel=turn.channel)
 
-    def _shares(self, said: Said) -> dict[tuple, float]:
+    def _shares(self, segment: TranscriptSegment) -> dict[tuple, float]:
         shares: dict[tuple, float] = defaultdict(float)
-        for turn in self._near(said, 0):
-            shares[turn.voice] += _overlap(turn, said)
+        for turn in self._near(segment, 0):
+            shares[turn.voice] += _overlap(turn, segment)
         return shares
 
-    def _near(self, said: Said, reach: float) -> list[Said]:
-        first = bisect_right(self._reached, said.start - reach)
-        last = bisect_left(self._turns, said.end + reach, key=lambda turn: turn.start)
-        return [turn for turn in self._turns[first:last] if _overlap(turn, said) > -reach]
+    def _near(self, segment: TranscriptSegment, reach: float) -> list[TranscriptSegment]:
+        first = bisect_right(self._reached, segment.start - reach)
+        last = bisect_left(self._turns, segment.end + reach, key=lambda turn: turn.start)
+        return [turn for turn in self._turns[first:last] if _overlap(turn, segment) > -reach]
 
 
-def _by_sentence(words: Sequence[Said]) -> list[Said]:
+def _by_sentence(words: Sequence[TranscriptSegment]) -> list[TranscriptSegment]:
     """Whisper's word times stray into the next turn. A word or two of a sentence go with the rest of it."""
-    done: list[Said] = []
-    sentence: list[Said] = []
+    done: list[TranscriptSegment] = []
+    sentence: list[TranscriptSegment] = []
     for word in words:
         sentence.append(word)
         if word.ends_sentence:
@@ -125,7 +131,7 @@ def _by_sentence(words: Sequence[Said]) -> list[Said]:
     return done + sentence
 
 
-def _overlap(one: Said, other: Said) -> float:
+def _overlap(one: TranscriptSegment, other: TranscriptSegment) -> float:
     """Negative for a gap."""
     return min(one.end, other.end) - max(one.start, other.start)
 

@@ -10,9 +10,9 @@ from valtiming.audio.vad import DEFAULT_SILENCE
 from valtiming.errors import ValTimingError
 from valtiming.formats.annotations import is_annotation, read_tiers, split_choice
 from valtiming.formats.tables import FilePath, column_key, read_table
-from valtiming.formats.transcripts.reading import is_tool_output, read_said
-from valtiming.formats.transcripts.said import Said, check_seconds
-from valtiming.formats.transcripts.tiers import said_in, speech_tiers
+from valtiming.formats.transcripts.reading import is_tool_output, read_transcript
+from valtiming.formats.transcripts.tiers import segments_in, speech_tiers
+from valtiming.formats.transcripts.transcript import TranscriptSegment, check_seconds
 from valtiming.formats.values import fold, parse_channel, parse_span
 
 
@@ -26,25 +26,25 @@ def load_segments(
     """
     file, recording = split_choice(path)[0], Path(audio) if audio else None
     if is_annotation(path, encoding):
-        said = _from_tiers(path, encoding, recording, silence)
+        segments = _from_tiers(path, encoding, recording, silence)
     elif is_tool_output(path, encoding):
-        said = read_said(path, encoding, silence)
+        segments = read_transcript(path, encoding, silence)
     else:
-        said = _from_table(path, encoding)
-    said = _of_recording(said, file, recording)
-    check_seconds([(piece.start, piece.end) for piece in said], file, recording)
-    names = _speakers(said)
-    found = {(piece.channel, piece.start, piece.end): names.get(piece.voice[0]) for piece in said}
+        segments = _from_table(path, encoding)
+    segments = _of_recording(segments, file, recording)
+    check_seconds([(piece.start, piece.end) for piece in segments], file, recording)
+    names = _speakers(segments)
+    found = {(piece.channel, piece.start, piece.end): names.get(piece.voice[0]) for piece in segments}
     return [Segment(*place, found[place]) for place in sorted(found, key=lambda s: (s[1], s[2], s[0] or 0))]
 
 
-def _speakers(said: Sequence[Said]) -> dict[str, str]:
+def _speakers(segments: Sequence[TranscriptSegment]) -> dict[str, str]:
     """Each speaker's first spelling. A lone name tells nobody apart, and is as often a tier's title."""
-    names = {piece.voice[0]: " ".join(piece.speaker.split()) for piece in reversed(said) if piece.speaker}
+    names = {piece.voice[0]: " ".join(piece.speaker.split()) for piece in reversed(segments) if piece.speaker}
     return names if len(names) > 1 else {}
 
 
-def _from_tiers(path: FilePath, encoding: str, audio: Path | None, silence: float) -> list[Said]:
+def _from_tiers(path: FilePath, encoding: str, audio: Path | None, silence: float) -> list[TranscriptSegment]:
     file, chosen = split_choice(path)
     tiers = speech_tiers(read_tiers(path, encoding, audio))
     a_speaker_each = len({tier.participant for tier in tiers} - {None}) == len(tiers)
@@ -54,34 +54,38 @@ def _from_tiers(path: FilePath, encoding: str, audio: Path | None, silence: floa
             f"{file}: which of the tiers {', '.join(names)} hold the utterances? Choose by name, "
             f"as in '{file}#{names[0]}' or '{file}#{names[0]},{names[1]}'"
         )
-    return [piece for tier in tiers for piece in said_in(tier, silence)]
+    return [piece for tier in tiers for piece in segments_in(tier, silence)]
 
 
-def _from_table(path: FilePath, encoding: str) -> list[Said]:
+def _from_table(path: FilePath, encoding: str) -> list[TranscriptSegment]:
     table = read_table(path, encoding)
     start, end = table.need("start"), table.need("end")
     speaker, channel, file = (table.find(name) or "" for name in ("speaker", "channel", "file_name"))
     named = any(row.get(file) for row in table.rows)
-    said = []
+    segments = []
     for source, row in table:
         try:
             if not (span := parse_span(row[start], row[end])):
                 raise ValTimingError("the start and the end are empty")
             if named and not row[file]:
                 raise ValTimingError("the file name is empty, where other rows have one")
-            said.append(Said(*span, "", row.get(speaker), parse_channel(row.get(channel, "")), row.get(file) or None))
+            segments.append(
+                TranscriptSegment(
+                    *span, "", row.get(speaker), parse_channel(row.get(channel, "")), row.get(file) or None
+                )
+            )
         except ValTimingError as error:
             raise ValTimingError(f"{source}: {error}") from error
-    return said
+    return segments
 
 
-def _of_recording(said: Sequence[Said], file: Path, audio: Path | None) -> list[Said]:
-    names = sorted({piece.recording for piece in said if piece.recording})
+def _of_recording(segments: Sequence[TranscriptSegment], file: Path, audio: Path | None) -> list[TranscriptSegment]:
+    names = sorted({piece.recording for piece in segments if piece.recording})
     if not names or (len(names) == 1 and not audio):
-        return list(said)
+        return list(segments)
     matches = _matching(names, file, audio) if audio else []
     if len(matches) == 1:
-        return [piece for piece in said if piece.recording == matches[0]]
+        return [piece for piece in segments if piece.recording == matches[0]]
     if len(names) > 1:
         cause = f"{len(matches)} of them match {audio}" if audio else "keep the rows of one"
         raise ValTimingError(f"{file}: it covers {len(names)} recordings; {cause}")

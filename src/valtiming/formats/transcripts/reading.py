@@ -5,9 +5,9 @@ from valtiming.errors import ValTimingError
 from valtiming.formats.annotations import is_annotation, read_tiers, split_choice
 from valtiming.formats.tables import FilePath, Table, read_table
 from valtiming.formats.transcripts.rttm import read_rttm
-from valtiming.formats.transcripts.said import PAUSE_MARKS, Said, audible, from_words
 from valtiming.formats.transcripts.subtitles import read_subtitles
 from valtiming.formats.transcripts.tiers import read_speakers_tiers
+from valtiming.formats.transcripts.transcript import PAUSE_MARKS, TranscriptSegment, audible, from_words
 from valtiming.formats.transcripts.whisper import is_whisper, read_whisper
 from valtiming.formats.values import fold, parse_channel, parse_span
 
@@ -20,7 +20,9 @@ def is_tool_output(path: FilePath, encoding: str = "utf-8") -> bool:
     return file.suffix.lower() in _READERS or is_whisper(file, encoding)
 
 
-def read_said(path: FilePath, encoding: str = "utf-8", silence: float = DEFAULT_SILENCE) -> list[Said]:
+def read_transcript(
+    path: FilePath, encoding: str = "utf-8", silence: float = DEFAULT_SILENCE
+) -> list[TranscriptSegment]:
     """A transcript of any kind. "talk.rttm#A,B" chooses speakers, or in an annotation file tiers.
 
     Words that come one by one are joined into utterances, which pauses of `silence` seconds part.
@@ -29,24 +31,24 @@ def read_said(path: FilePath, encoding: str = "utf-8", silence: float = DEFAULT_
     if is_annotation(path, encoding):
         return audible(read_speakers_tiers(file, read_tiers(path, encoding), bool(chosen), silence), file)
     if read := _READERS.get(file.suffix.lower()):
-        said = read(file, encoding)
+        segments = read(file, encoding)
     elif is_whisper(file, encoding):
-        said = read_whisper(file, encoding, silence)
+        segments = read_whisper(file, encoding, silence)
     else:
-        said = _from_table(read_table(file, encoding), silence)
-    speakers = {fold(piece.speaker): piece.speaker for piece in said if piece.speaker}
+        segments = _from_table(read_table(file, encoding), silence)
+    speakers = {fold(piece.speaker): piece.speaker for piece in segments if piece.speaker}
     if unknown := [name for name in chosen if fold(name) not in speakers]:
         raise ValTimingError(
             f"{file}: no speaker is called {unknown[0]!r}; it has {', '.join(speakers.values()) or 'none'}"
         )
-    return audible([piece for piece in said if not chosen or piece.voice[0] in map(fold, chosen)], file)
+    return audible([piece for piece in segments if not chosen or piece.voice[0] in map(fold, chosen)], file)
 
 
-def _from_table(table: Table, silence: float) -> list[Said]:
+def _from_table(table: Table, silence: float) -> list[TranscriptSegment]:
     start, end, text = map(table.need, ("start", "end", "text"))
     speaker, channel, name, pair = (table.find(key) or "" for key in ("speaker", "channel", "file_name", "pair"))
     named = any(row.get(speaker) or row.get(channel) for row in table.rows)
-    said, problems = [], []
+    segments, problems = [], []
     for source, row in table:
         if fold(row[text]) in PAUSE_MARKS:
             continue
@@ -54,9 +56,13 @@ def _from_table(table: Table, silence: float) -> list[Said]:
             span, number = parse_span(row[start], row[end], empty=True), parse_channel(row.get(channel, ""))
             if not span or (name and not row[name]) or (named and not row.get(speaker) and number is None):
                 raise ValTimingError("a transcript's row needs its recording, its times, and a speaker or a channel")
-            said.append(Said(*span, row[text], row.get(speaker) or None, number, row.get(name), row.get(pair) or None))
+            segments.append(
+                TranscriptSegment(
+                    *span, row[text], row.get(speaker) or None, number, row.get(name), row.get(pair) or None
+                )
+            )
         except ValTimingError as error:
             problems.append(f"{source}: {error}")
     if problems:
         raise ValTimingError("\n  ".join(problems[:20] + [f"and {len(problems) - 20:,} more"] * (len(problems) > 20)))
-    return from_words(said, silence) if text == "word" else said
+    return from_words(segments, silence) if text == "word" else segments

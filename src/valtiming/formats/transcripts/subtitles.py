@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from valtiming.errors import ValTimingError
 from valtiming.formats.tables import read_text
-from valtiming.formats.transcripts.said import Said
+from valtiming.formats.transcripts.transcript import TranscriptSegment
 
 _TIMING = re.compile(r"(?m)^[ \t]*[-\d:.,]+[ \t]*[-–—]+ ?>|^[^\n>]{0,30}--> *\d")
 _VOICE = re.compile(r"<v(?:\.[^\s<>]+)?\s+([^<>]+)>")
@@ -28,13 +28,13 @@ class _Cue(NamedTuple):
     text: str
 
 
-def read_subtitles(path: Path, encoding: str) -> list[Said]:
+def read_subtitles(path: Path, encoding: str) -> list[TranscriptSegment]:
     """A cue with no name, among cues that have one, goes on with the speaker before it."""
     cues = _cues(path, read_text(path, encoding))
     cues = [cue for cue in cues if _VOICE.search(cue.text) or not _SOUND.fullmatch(_plain(cue.text))] or cues
     voiced = any(_VOICE.search(cue.text) for cue in cues)
     form, names = (None, set()) if voiced else _naming([_plain(cue.text) for cue in cues])
-    said: list[Said] = []
+    segments: list[TranscriptSegment] = []
     for cue in cues:
         speakers = [html.unescape(name).strip() for name in _VOICE.findall(cue.text)]
         text = _plain(cue.text)
@@ -49,9 +49,9 @@ def read_subtitles(path: Path, encoding: str) -> list[Said]:
                 f"{path}: {' and '.join(dict.fromkeys(speakers))} share the cue at {cue.start:g} s, so nothing tells "
                 "where the first stops; give each a cue"
             )
-        speaker = speakers[0] if speakers else said[-1].speaker if said else None
-        said.append(Said(cue.start, cue.end, " ".join(text.split()), speaker))
-    return said
+        speaker = speakers[0] if speakers else segments[-1].speaker if segments else None
+        segments.append(TranscriptSegment(cue.start, cue.end, " ".join(text.split()), speaker))
+    return segments
 
 
 def _cues(path: Path, text: str) -> list[_Cue]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from valtiming.errors import ValTimingError
 from valtiming.formats.tiers import Tier
-from valtiming.formats.transcripts.said import PAUSE_MARKS, Said, from_words, joined
+from valtiming.formats.transcripts.transcript import PAUSE_MARKS, TranscriptSegment, from_words, joined
 from valtiming.formats.values import fold
 
 
@@ -34,17 +34,17 @@ def speech_tiers(tiers: Sequence[Tier]) -> list[Tier]:
     ]
 
 
-def said_in(tier: Tier, silence: float) -> list[Said]:
+def segments_in(tier: Tier, silence: float) -> list[TranscriptSegment]:
     """Words are joined into utterances, and pause marks left out."""
-    said = [
-        Said(interval.start, interval.end, interval.text, _speaker(tier), tier.channel)
+    segments = [
+        TranscriptSegment(interval.start, interval.end, interval.text, _speaker(tier), tier.channel)
         for interval in tier.intervals
         if fold(interval.text) not in PAUSE_MARKS
     ]
-    return from_words(said, silence) if _WORDS.search(tier.name) else said
+    return from_words(segments, silence) if _WORDS.search(tier.name) else segments
 
 
-def read_speakers_tiers(path: Path, tiers: Sequence[Tier], chosen: bool, silence: float) -> list[Said]:
+def read_speakers_tiers(path: Path, tiers: Sequence[Tier], chosen: bool, silence: float) -> list[TranscriptSegment]:
     """A tier a speaker. Unless they were `chosen`, there may be two at most."""
     speaking = speech_tiers(tiers)
     if len(speaking) > 2 and not chosen:
@@ -54,22 +54,22 @@ def read_speakers_tiers(path: Path, tiers: Sequence[Tier], chosen: bool, silence
             f"{path}: which two of the tiers {', '.join(names)} are the speakers? "
             f"Choose by name, as in '{path}#{first.name},{second.name}'"
         )
-    said = []
+    segments = []
     for tier in speaking:
-        pieces = said_in(_with_words(path, tier, tiers), silence)
+        pieces = segments_in(_with_words(path, tier, tiers), silence)
         name = _speaker(tier)
         if len(speaking) > 1 and tier.channel is None:
             name = name or tier.name
         elif _NOBODY.fullmatch(name or ""):
             name = None
         # ELAN's subdivisions of one annotation all have its times.
-        said += joined((replace(piece, speaker=name) for piece in pieces), -1e-3)
-    if len(speaking) > 1 and len({piece.voice for piece in said}) == 1:
+        segments += joined((replace(piece, speaker=name) for piece in pieces), -1e-3)
+    if len(speaking) > 1 and len({piece.voice for piece in segments}) == 1:
         names = [tier.name for tier in speaking]
         raise ValTimingError(
             f"{path}: {' and '.join(names)} are one speaker's tiers; choose one, as in '{path}#{names[0]}'"
         )
-    return said
+    return segments
 
 
 def _with_words(path: Path, tier: Tier, tiers: Sequence[Tier]) -> Tier:

@@ -11,7 +11,7 @@ from typing import Any
 
 from valtiming.errors import ValTimingError
 from valtiming.formats.tables import as_text, parse_json, read_table, read_text
-from valtiming.formats.transcripts.said import Said, from_words, part_of
+from valtiming.formats.transcripts.transcript import TranscriptSegment, from_words, part_of
 from valtiming.formats.values import fold, parse_span
 
 _WORD = 0.6  # seconds: most words are shorter, and most sentences longer, in languages with no spaces too
@@ -32,27 +32,31 @@ def is_whisper(path: Path, encoding: str) -> bool:
     return False
 
 
-def read_whisper(path: Path, encoding: str, silence: float) -> list[Said]:
-    segments = parse_json(read_text(path, encoding), path)
-    if isinstance(segments, dict):
-        segments = next((segments[key] for key in _LISTS if isinstance(segments.get(key), list)), None)
-    if not isinstance(segments, list):
+def read_whisper(path: Path, encoding: str, silence: float) -> list[TranscriptSegment]:
+    items = parse_json(read_text(path, encoding), path)
+    if isinstance(items, dict):
+        items = next((items[key] for key in _LISTS if isinstance(items.get(key), list)), None)
+    if not isinstance(items, list):
         raise ValTimingError(f"{path}: expected Whisper's list of 'segments'")
-    said = []
-    for number, segment in enumerate(segments, 1):
+    segments = []
+    for number, item in enumerate(items, 1):
         try:
-            if not (found := _said(segment, "text")):
+            if not (found := _segment(item, "text")):
                 raise ValTimingError("it has no start and end")
         except ValTimingError as error:
             raise ValTimingError(f"{path}: segment {number}: {error}") from error
-        said.append(replace(found, words=_words(segment.get("words"), found)))
-    if said and not any(" " in piece.text for piece in said) and median(p.end - p.start for p in said) < _WORD:
-        return from_words(said, silence)  # the pipeline and whisper.cpp give a segment for each word, if asked to
-    speakers = {piece.speaker for piece in said}
-    return [part for piece in said for part in _by_speaker(piece, speakers)]
+        segments.append(replace(found, words=_words(item.get("words"), found)))
+    if (
+        segments
+        and not any(" " in piece.text for piece in segments)
+        and median(p.end - p.start for p in segments) < _WORD
+    ):
+        return from_words(segments, silence)  # the pipeline and whisper.cpp give a segment for each word, if asked to
+    speakers = {piece.speaker for piece in segments}
+    return [part for piece in segments for part in _by_speaker(piece, speakers)]
 
 
-def _said(item: Any, text: str) -> Said | None:
+def _segment(item: Any, text: str) -> TranscriptSegment | None:
     if not isinstance(item, dict) or not isinstance(item.get(text), str):
         raise ValTimingError(f"expected an object with 'start', 'end' and '{text}'")
     match item:
@@ -62,17 +66,19 @@ def _said(item: Any, text: str) -> Said | None:
             span = parse_span(as_text(start), as_text(end), empty=True)
         case _:
             span = parse_span(as_text(item.get("start")), as_text(item.get("end")), empty=True)
-    return Said(*span, " ".join(item[text].split()), as_text(item.get("speaker")) or None) if span else None
+    return (
+        TranscriptSegment(*span, " ".join(item[text].split()), as_text(item.get("speaker")) or None) if span else None
+    )
 
 
-def _words(items: Any, segment: Said) -> tuple[Said, ...]:
+def _words(items: Any, segment: TranscriptSegment) -> tuple[TranscriptSegment, ...]:
     """None, unless they are sound and spell the segment's text, which the user may have corrected."""
-    words: list[Said] = []
+    words: list[TranscriptSegment] = []
     with suppress(ValTimingError):
         for item in items if isinstance(items, list) else ():
             before = words[-1] if words else replace(segment, end=segment.start)
             # WhisperX cannot align numerals, and gives them neither times nor a speaker.
-            word = _said(item, "word") or Said(before.end, before.end, item["word"].strip())
+            word = _segment(item, "word") or TranscriptSegment(before.end, before.end, item["word"].strip())
             words.append(replace(word, speaker=word.speaker or before.speaker))
         ordered = all(word.start <= following.start for word, following in pairwise(words))
         if ordered and _letters(words) == _letters([segment]):
@@ -80,13 +86,13 @@ def _words(items: Any, segment: Said) -> tuple[Said, ...]:
     return ()
 
 
-def _letters(said: Sequence[Said]) -> str:
-    return fold("".join(piece.text for piece in said)).replace(" ", "")
+def _letters(segments: Sequence[TranscriptSegment]) -> str:
+    return fold("".join(piece.text for piece in segments)).replace(" ", "")
 
 
-def _by_speaker(segment: Said, speakers: set[str | None]) -> list[Said]:
+def _by_speaker(segment: TranscriptSegment, speakers: set[str | None]) -> list[TranscriptSegment]:
     """A segment can run on into the reply. One word alone under another name is the diariser's noise."""
-    words: list[Said] = []
+    words: list[TranscriptSegment] = []
     for speaker, group in groupby(segment.words, lambda word: word.speaker):
         run = list(group)
         believed = len(run) > 1 and speaker in speakers

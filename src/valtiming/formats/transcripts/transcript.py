@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class TranscriptSegment:
     start: float
     end: float
     text: str
@@ -30,7 +30,7 @@ class Said:
     channel: int | None = None
     recording: str | None = None  # as the file names it
     pair: str | None = None
-    words: tuple["Said", ...] = ()  # where each has times of its own
+    words: tuple["TranscriptSegment", ...] = ()  # where each has times of its own
 
     @property
     def voice(self) -> tuple[str, int | None]:
@@ -41,11 +41,15 @@ class Said:
         return bool(_SENTENCE_END.search(self.text[-8:]))
 
 
-def joined(said: Iterable[Said], gap: float, goes_on: Callable[[Said, Said], bool] = lambda *_: True) -> list[Said]:
+def joined(
+    segments: Iterable[TranscriptSegment],
+    gap: float,
+    goes_on: Callable[[TranscriptSegment, TranscriptSegment], bool] = lambda *_: True,
+) -> list[TranscriptSegment]:
     """Join what one voice says with pauses under `gap` seconds, where the one piece `goes_on` in the next."""
-    runs: dict[tuple, list[list[Said]]] = defaultdict(list)
+    runs: dict[tuple, list[list[TranscriptSegment]]] = defaultdict(list)
     reached: dict[tuple, float] = {}
-    for piece in sorted(said, key=lambda piece: piece.start):
+    for piece in sorted(segments, key=lambda piece: piece.start):
         key = piece.recording, piece.voice
         if runs[key] and piece.start - reached[key] < gap and goes_on(runs[key][-1][-1], piece):
             runs[key][-1].append(piece)
@@ -55,25 +59,25 @@ def joined(said: Iterable[Said], gap: float, goes_on: Callable[[Said, Said], boo
     return sorted((_as_one(run) for voice in runs.values() for run in voice), key=lambda piece: piece.start)
 
 
-def from_words(words: Iterable[Said], silence: float) -> list[Said]:
+def from_words(words: Iterable[TranscriptSegment], silence: float) -> list[TranscriptSegment]:
     """Utterances, which pauses of `silence` seconds part. Each keeps its words, in case they change speaker."""
     return joined((replace(word, words=(word,)) for word in words), silence)
 
 
-def part_of(whole: Said, words: Sequence[Said]) -> Said:
+def part_of(whole: TranscriptSegment, words: Sequence[TranscriptSegment]) -> TranscriptSegment:
     """A run of an utterance's words, as an utterance of the speaker of the first."""
     text = (" " if " " in whole.text else "").join(word.text for word in words)
     end = max(word.end for word in words)
     return replace(whole, start=words[0].start, end=end, text=text, speaker=words[0].speaker, words=tuple(words))
 
 
-def audible(said: Sequence[Said], path: Path) -> list[Said]:
+def audible(segments: Sequence[TranscriptSegment], path: Path) -> list[TranscriptSegment]:
     """Leave out what has no length, with a notice unless it holds nothing else either."""
     if lost := [
-        piece for piece in said if piece.end - piece.start < SHORTEST and (piece.text or piece.end > piece.start)
+        piece for piece in segments if piece.end - piece.start < SHORTEST and (piece.text or piece.end > piece.start)
     ]:
         logger.warning("%s: segments too short to hear, left out: %d (first at %g s)", path, len(lost), lost[0].start)
-    return [piece for piece in said if piece.end - piece.start >= SHORTEST]
+    return [piece for piece in segments if piece.end - piece.start >= SHORTEST]
 
 
 def check_seconds(spans: Sequence[tuple[float, float]], path: Path, recording: Path | None) -> None:
@@ -92,7 +96,7 @@ def check_seconds(spans: Sequence[tuple[float, float]], path: Path, recording: P
         )
 
 
-def _as_one(run: Sequence[Said]) -> Said:
+def _as_one(run: Sequence[TranscriptSegment]) -> TranscriptSegment:
     words = tuple(word for piece in run for word in piece.words) if all(piece.words for piece in run) else ()
     text = " ".join(piece.text for piece in run if piece.text)
     return replace(run[0], end=max(piece.end for piece in run), text=text, words=words)
