@@ -10,7 +10,7 @@ from valtiming.data_builders.paths import files_under, settled
 from valtiming.data_builders.schema import Corpus
 from valtiming.errors import ValTimingError
 from valtiming.formats.annotations import ANNOTATION_SUFFIXES, TOOL_SUFFIXES, is_annotation, split_choice
-from valtiming.formats.tables import TABLE_SUFFIXES, FilePath, Table, read_table
+from valtiming.formats.tables import TABLE_SUFFIXES, FilePath, Table, read_table, with_spans
 from valtiming.formats.transcripts.reading import is_tool_output
 
 TRANSCRIPT_SUFFIXES = (*ANNOTATION_SUFFIXES, *TABLE_SUFFIXES, *TOOL_SUFFIXES)
@@ -54,27 +54,32 @@ def _add(path: Path, named: bool, inputs: Inputs, encoding: str, found: Corpus) 
         inputs.transcripts.append(path)
         return
     try:
-        table = read_table(file, encoding)
+        table = with_spans(read_table(file, encoding))
     except ValTimingError:
-        if named or file.suffix.lower() in TABLE_SUFFIXES:
+        if file.suffix.lower() in TABLE_SUFFIXES:
             raise
         table = None
-    if not table or not (named or _holds_talk(table)):
+    if not named and not (table and _holds_talk(table)):
         found.note("files that are not transcripts, ignored", str(file))
-    elif _is_chat(table):
+    elif table and _is_chat(table):
         inputs.chats.append(table)
     else:
         inputs.transcripts.append(path)
 
 
 def _holds_talk(table: Table) -> bool:
-    notes = table.path.suffix == ".txt" and not table.find("start")
-    return bool(table.find("text")) and not table.find("labelled_by") and not notes
+    """A table with a recording's name and no times is taken, so that it is refused and not passed over."""
+    placed = any(map(table.find, ("start", "end", "dialogue"))) or (table.path.suffix != ".txt" and _has_audio(table))
+    return bool(placed and table.find("text") and not table.find("labelled_by"))
 
 
 def _is_chat(table: Table) -> bool:
     """Typed dialogues have no recording. Any times in them are when each message was sent."""
-    if table.find("file_name") or files_beside([table.path], AUDIO_SUFFIXES)[table.path]:
+    if table.find("file_name") or not any(map(table.find, ("text", "dialogue"))) or _has_audio(table):
         return False
-    dialogue = table.find("dialogue")
-    return not table.find("start") or (bool(dialogue) and len({row[dialogue or ""] for row in table.rows}) > 1)
+    dialogue = table.find("dialogue") or ""
+    return not table.find("start") or len({row.get(dialogue) for row in table.rows}) > 1
+
+
+def _has_audio(table: Table) -> bool:
+    return bool(files_beside([table.path], AUDIO_SUFFIXES)[table.path])

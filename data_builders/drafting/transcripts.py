@@ -1,5 +1,6 @@
 """Transcripts, the recordings that they belong to, and their speakers where they name none."""
 
+import math
 import os
 import re
 from collections import defaultdict
@@ -143,13 +144,19 @@ def _inside(audio: Path, segments: list[TranscriptSegment], path: Path, found: C
     """Transcribers run a little past a recording's end. A transcript that goes on without it is another's."""
     check_seconds([(piece.start, piece.end) for piece in segments], path, audio)
     if not os.path.isfile(audio):
+        if any(piece.end == math.inf for piece in segments):
+            raise ValTimingError(f"{path}: the last segment has no end, and {audio} is missing")
         return segments
     seconds = probe(audio).seconds
     if (late := [piece for piece in segments if piece.start >= seconds]) and (len(late) > 1 or late == segments):
         raise ValTimingError(f"{path}: speech starts at {late[0].start:g} s, but {audio} lasts {seconds:.2f} s")
     if late:
         found.note("segments past their recording's end, left out", f"{path} at {late[0].start:g} s")
-    return [replace(piece, end=min(piece.end, seconds)) for piece in segments if piece.start < seconds]
+
+    def cut(piece: TranscriptSegment) -> TranscriptSegment:
+        return replace(piece, end=min(piece.end, seconds), words=tuple(map(cut, piece.words)))
+
+    return [cut(piece) for piece in segments if piece.start < seconds]
 
 
 def _with_speakers(

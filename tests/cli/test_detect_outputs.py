@@ -1,7 +1,11 @@
 """What `valtiming detect --output` writes, and where."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import openpyxl
@@ -12,7 +16,8 @@ from speech import monologue, write
 from valtiming.cli import main
 from valtiming.formats.segments import load_segments
 from valtiming.formats.tables import read_table
-from valtiming.inference.output import COLUMNS
+from valtiming.inference.decision import Decision
+from valtiming.inference.output import COLUMNS, render
 
 
 @pytest.fixture(autouse=True)
@@ -90,3 +95,25 @@ def test_each_speaker_on_one_microphone_has_a_gap_of_their_own(one_microphone, c
     header, *rows = (line.split() for line in capsys.readouterr().out.splitlines())
     answers = [(row[header.index("speaker")], row[header.index("decision")]) for row in rows]
     assert answers == [("Aiko", "validate"), ("Ben", "validate"), ("Aiko", "non-validate"), ("Ben", "non-validate")]
+
+
+def test_the_voice_and_the_words_get_columns_that_move_no_other():
+    voice = Decision(0, 0, 1, 0.25, False, voice_probability=0.25)
+    both = replace(voice, probability=0.5, words_probability=0.75)
+    assert "words" not in render("a.wav", [voice], "table")
+    header, *rows = (line.split() for line in render("a.wav", [voice, both], "table").splitlines())
+    assert [row[-3:] for row in (header, *rows)] == [
+        ["voice", "words", "file"],
+        ["0.250", "-", "a.wav"],
+        ["0.250", "0.750", "a.wav"],
+    ]
+    assert render("a.wav", [both], "csv").splitlines() == [
+        "file,channel,start,end,probability,validate,emotion,speaker,anger,disgust,fear,joy,neutral,sadness,surprise,"
+        "voice_probability,words_probability",
+        "a.wav,0,0,1,0.5,False,,,,,,,,,,0.25,0.75",
+    ]
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page():
+    command, windows = [sys.executable, "-m", "valtiming", "data", "phrases"], {"PYTHONIOENCODING": "cp1252"}
+    assert "大変" in subprocess.run(command, env=os.environ | windows, capture_output=True, check=True).stdout.decode()

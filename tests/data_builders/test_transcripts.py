@@ -18,6 +18,7 @@ from valtiming.formats.tables import read_table
 
 AIKO, BEN = map(tier, NAMES)
 ALIGNED = {f"{name} - {kind}": tier(name, True) for name in NAMES for kind in ("words", "phones")}
+LINES = [f"{name}: {text}" for name, _, _, text in TALK]
 SAVED = {
     "WhisperX.json": whisper(),
     "a segment of no length.json": json.dumps([*segments(), {"start": 9, "end": 9, "text": "", "speaker": "Ben"}]),
@@ -35,6 +36,12 @@ SAVED = {
     "Japanese colon.srt": srt("{0}：{1}") + "5\n00:00:09,200 --> 00:00:09,900\n[door closes]\n",
     "Teams.vtt": vtt(),
     "Zoom.vtt": vtt("{0}: {1}"),
+    "a sound before the name.srt": srt("{0}: {1}").replace("Ben: that", "[sighs] Ben: that"),
+    "a sound after the name.srt": srt("{0}: {1}").replace("Ben: I", "Ben (laughing): I"),
+    "a sound before a name in brackets.srt": srt("[{0}] {1}").replace("[Ben] that", "[sighs] [Ben] that"),
+    "ruby.vtt": vtt().replace("hard", "<ruby>ha<rp>(</rp><rt>はー</rt><rp>)</rp></ruby>rd"),
+    "scrolling.srt": srt("{1}", [(*line[:3], "\n".join(LINES[max(n - 1, 0) : n + 1])) for n, line in enumerate(TALK)]),
+    "durations.csv": "speaker,onset,duration,text\n" + "".join(f"{n},{a},{b - a:.1f},{t}\n" for n, a, b, t in TALK),
     "a quotation mark.tsv": table("\t").replace("my dog", '"my dog"'),
     "aligner.TextGrid": textgrid(ALIGNED),
     "pauses.TextGrid": textgrid({f"{name} - words": tier(name, True, "sp") for name in NAMES}),
@@ -124,6 +131,79 @@ def test_each_form_gives_the_same_segments(put, form):
     put({name: SAVED.get(form, rttm())})
     found = load_segments(f"{name}#Aiko,Ben" if "exponent" in form else name, audio="talk.wav")
     assert [(segment.speaker, segment.start, segment.end) for segment in found] == [line[:3] for line in TALK]
+    words = [None if "rttm" in form else line[3] for line in TALK]
+    assert [segment.text and segment.text.replace('"', "") for segment in found] == words
+
+
+@pytest.mark.parametrize(
+    "texts", [["validate (0.830, sadness)", "non-validate (0.100)"], ["1", "0"], ["A", "B"], ["発話", "発話"]]
+)
+def test_a_tier_of_labels_or_marks_gives_the_model_no_words(put, texts):
+    put({"talk.TextGrid": textgrid({"labels": [(n, n + 1, text) for n, text in enumerate(texts)]})})
+    assert [segment.text for segment in load_segments("talk.TextGrid")] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("cues", "speakers"),
+    [
+        (["愛子:犬が", "健:いつ?", "愛子:3日前です", "健:12時ごろ?"], "愛子,健,愛子,健"),
+        (
+            ["Speaker 1: hi", "Speaker 2: when?", "Speaker 1:3 days ago", "at 3:30"],
+            "Speaker 1,Speaker 2,Speaker 1,Speaker 1",
+        ),
+        (["ann rowe: hi", "Bo Lind: yes", "ann rowe: so", "and so on"], "ann rowe,Bo Lind,ann rowe,ann rowe"),
+        (["Bo: hi", "ann: yes", "Bo: so", "and so on"], "Bo,ann,Bo,Bo"),
+        (["Bo: hi", "Ann: yes", "the thing is: no", "bo: well"], "Bo,Ann,Ann,Bo"),
+        (["[Bo] hi", "[laughs] yes", "[Ann] no", "[laughs] so"], "Bo,Bo,Ann,Ann"),
+        (["Bo (Kobe): hi", "Bo (Nara): yes", "so", "Bo (Kobe): no"], "Bo (Kobe),Bo (Nara),Bo (Nara),Bo (Kobe)"),
+        (["Bo: yes", "Ann: no", "Ann: no", "Ann: no"], "Bo,Ann,Ann,Ann"),
+    ],
+)
+def test_each_cue_goes_to_its_speaker(put, cues, speakers):
+    put({"talk.srt": srt("{1}", [("", 2 * n, 2 * n + 1, cue) for n, cue in enumerate(cues)])})
+    assert ",".join(segment.speaker for segment in load_segments("talk.srt")) == speakers
+
+
+@pytest.mark.parametrize(
+    ("times", "span"), [("0:0:7.90 --> 0:0:9.480", (7.09, 9.48)), ("0:0:7.5 --> 0:0:9.25", (7.5, 9.25))]
+)
+def test_unpadded_times(put, times, span):
+    put({"talk.vtt": f"WEBVTT\n\n{times}\n<v Bo>Yeah.\n"})
+    assert [(segment.start, segment.end) for segment in load_segments("talk.vtt")] == [span]
+
+
+def test_automatic_captions_give_each_line_once(put):
+    cue = "00:00:{:06.3f} --> 00:00:{:06.3f}\n{}\n{}\n\n".format
+    text, before = "WEBVTT\nKind: captions\n\n", " "
+    for start, line in enumerate(["my dog", "yes", "yes", "he died"]):
+        text += cue(start, start + 0.99, before, line.replace(" ", f"<00:00:0{start}.500><c> "))
+        text, before = text + cue(start + 0.99, start + 1, line, " "), line
+    put({"talk.vtt": text})
+    found = [(segment.start, segment.text) for segment in load_segments("talk.vtt")]
+    assert found == [(0, "my dog"), (1, "yes"), (2, "yes"), (3, "he died")]
+
+
+def test_a_chunk_with_no_end_runs_to_the_next_or_to_the_recordings_end(put):
+    chunks = [{"text": text, "timestamp": [start, None]} for _, start, _, text in TALK]
+    put({"talk.json": json.dumps({"chunks": chunks}), "talk.rttm": rttm()})
+    assert_is_the_talk(label())
+    assert [segment.end for segment in load_segments("talk.json")] == [2.6, 5.2, 8, None]
+
+
+@pytest.mark.parametrize(
+    ("name", "chat"), [("chat.txt", "00:00:03\tBen:\thello\n"), ("chat.csv", "time,name,message\n3,Ben,hello\n")]
+)
+def test_a_meetings_chat_is_no_transcript(put, name, chat):
+    put({"talk.transcript.vtt": vtt(), name: chat})
+    assert_is_the_talk(label())
+
+
+@pytest.mark.parametrize(("name", "indent"), [("talk.json", 2), ("talk.json", None), ("talk.docx", 2)])
+def test_another_tools_transcript_is_refused_with_the_kinds_that_are_read(put, capsys, name, indent):
+    put({name: json.dumps({"results": {"utterances": segments()}}, indent=indent)})
+    assert main(["detect", "talk.wav", "--segments", name]) == 1
+    assert "Those are SRT, WebVTT" in capsys.readouterr().err
+    assert "Those are SRT, WebVTT" in refusal(capsys, name)
 
 
 @pytest.mark.parametrize(
@@ -136,6 +216,9 @@ def test_each_form_gives_the_same_segments(put, form):
         ("talk.srt", srt("{1}").replace("I see", "The thing is: no"), "talk.rttm beside it"),
         ("talk.srt", srt().replace("00:00:02,600 -->", "2.6 -->"), "3 cues were read, where 4"),
         ("talk.srt", srt().replace("I see", "I see\n[Aiko]: yes"), "Ben and Aiko share the cue at 8 s"),
+        ("talk.srt", srt().replace("I see", "I see. [Aiko]: yes"), "Ben and Aiko share the cue at 8 s"),
+        ("talk.srt", srt().replace("[Ben]: I see", "and old\n[Ben]: I see"), "Aiko and Ben share the cue at 8 s"),
+        ("talk.TextGrid", '"Praat chronological TextGrid text file"\n0 10\n', "as an ordinary text file"),
         ("talk.vtt", vtt().replace("00:02.600", "00:02,600"), "3 cues were read, where 4"),
         ("talk.vtt", vtt().replace("00:02.600 --> 00:04.600 align:start\n", ""), "no times stand above"),
         ("talk.srt", srt().replace("00:00:02,600 --> 00:00:04,600\n", ""), "no times stand above"),

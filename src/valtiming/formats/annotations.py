@@ -14,6 +14,9 @@ from valtiming.formats.tiers import Tier
 ANNOTATION_SUFFIXES = (".textgrid", ".eaf", ".txt")
 TOOL_SUFFIXES = (".json", ".vtt", ".srt", ".rttm")  # what transcribers, meeting tools and diarisers write
 
+# A meeting's chat starts with a time and a tab too, but that is a clock's, and no second time follows it.
+_AUDACITY = re.compile(r"\s*(?:-?[\d.,][-\d.,eE]* *\t|[\d.,:]+ *\t *[\d.,:]+ *(?:[\t\r\n]|$)|$)")
+
 
 def split_choice(path: FilePath) -> tuple[Path, list[str]]:
     """ "talk.eaf#A,B" -> the file, and the tiers or speakers chosen in it."""
@@ -24,10 +27,10 @@ def split_choice(path: FilePath) -> tuple[Path, list[str]]:
 
 
 def is_annotation(path: FilePath, encoding: str = "utf-8") -> bool:
-    """A .txt file is Audacity's if it is empty or starts with a time and a tab; otherwise it may be a table."""
+    """A .txt file is Audacity's if it is empty or starts as its labels do; otherwise it may be a table."""
     file = split_choice(path)[0]
     if file.suffix.lower() == ".txt":
-        return bool(re.match(r"\s*(?:-?[\d.,][-\d.,:eE]* *\t|$)", read_text(file, encoding)))
+        return bool(_AUDACITY.match(read_text(file, encoding)))
     return file.suffix.lower() in ANNOTATION_SUFFIXES
 
 

@@ -1,5 +1,6 @@
 """A user's own utterance boundaries, for `valtiming detect --segments`."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
@@ -9,20 +10,20 @@ from valtiming.audio.segments import Segment
 from valtiming.audio.vad import DEFAULT_SILENCE
 from valtiming.errors import ValTimingError
 from valtiming.formats.annotations import is_annotation, read_tiers, split_choice
-from valtiming.formats.tables import FilePath, column_key, read_table
-from valtiming.formats.transcripts.reading import is_tool_output, read_transcript
-from valtiming.formats.transcripts.tiers import segments_in, speech_tiers
-from valtiming.formats.transcripts.transcript import TranscriptSegment, check_seconds
-from valtiming.formats.values import fold, parse_channel, parse_span
+from valtiming.formats.tables import FilePath, column_key
+from valtiming.formats.transcripts.reading import is_tool_output, read_rows, read_transcript
+from valtiming.formats.transcripts.tiers import speech_tiers, spoken_in
+from valtiming.formats.transcripts.transcript import TranscriptSegment, audible, check_seconds
+from valtiming.formats.values import fold
 
 
 def load_segments(
     path: FilePath, encoding: str = "utf-8", *, audio: FilePath | None = None, silence: float = DEFAULT_SILENCE
 ) -> list[Segment]:
-    """Read a table, a transcript, RTTM, or a TextGrid, ELAN or Audacity file, in time order.
+    """Read a table, a transcript, RTTM, or a TextGrid, ELAN or Audacity file, in time order, with any words.
 
     "talk.eaf#A,B" chooses tiers or speakers. `audio` chooses one recording's rows from a file that names recordings.
-    An aligner's words are joined into utterances, which pauses of `silence` seconds part.
+    Single words are joined into utterances, which pauses of `silence` seconds part.
     """
     file, recording = split_choice(path)[0], Path(audio) if audio else None
     if is_annotation(path, encoding):
@@ -30,12 +31,15 @@ def load_segments(
     elif is_tool_output(path, encoding):
         segments = read_transcript(path, encoding, silence)
     else:
-        segments = _from_table(path, encoding)
+        segments = audible(read_rows(file, encoding, silence, dialogue=False), file)
     segments = _of_recording(segments, file, recording)
     check_seconds([(piece.start, piece.end) for piece in segments], file, recording)
     names = _speakers(segments)
-    found = {(piece.channel, piece.start, piece.end): names.get(piece.voice[0]) for piece in segments}
-    return [Segment(*place, found[place]) for place in sorted(found, key=lambda s: (s[1], s[2], s[0] or 0))]
+    found = {(piece.start, piece.end, piece.channel): piece for piece in segments}
+    return [
+        Segment(s.channel, s.start, s.end if s.end < math.inf else None, names.get(s.voice[0]), s.text or None)
+        for s in sorted(found.values(), key=lambda s: (s.start, s.end, s.channel or 0))
+    ]
 
 
 def _speakers(segments: Sequence[TranscriptSegment]) -> dict[str, str]:
@@ -46,7 +50,8 @@ def _speakers(segments: Sequence[TranscriptSegment]) -> dict[str, str]:
 
 def _from_tiers(path: FilePath, encoding: str, audio: Path | None, silence: float) -> list[TranscriptSegment]:
     file, chosen = split_choice(path)
-    tiers = speech_tiers(read_tiers(path, encoding, audio))
+    every = read_tiers(path, encoding, audio)
+    tiers = speech_tiers(every)
     a_speaker_each = len({tier.participant for tier in tiers} - {None}) == len(tiers)
     if not chosen and len(tiers) > 1 and not a_speaker_each and any(tier.channel is None for tier in tiers):
         names = [tier.name for tier in tiers]
@@ -54,29 +59,7 @@ def _from_tiers(path: FilePath, encoding: str, audio: Path | None, silence: floa
             f"{file}: which of the tiers {', '.join(names)} hold the utterances? Choose by name, "
             f"as in '{file}#{names[0]}' or '{file}#{names[0]},{names[1]}'"
         )
-    return [piece for tier in tiers for piece in segments_in(tier, silence)]
-
-
-def _from_table(path: FilePath, encoding: str) -> list[TranscriptSegment]:
-    table = read_table(path, encoding)
-    start, end = table.need("start"), table.need("end")
-    speaker, channel, file = (table.find(name) or "" for name in ("speaker", "channel", "file_name"))
-    named = any(row.get(file) for row in table.rows)
-    segments = []
-    for source, row in table:
-        try:
-            if not (span := parse_span(row[start], row[end])):
-                raise ValTimingError("the start and the end are empty")
-            if named and not row[file]:
-                raise ValTimingError("the file name is empty, where other rows have one")
-            segments.append(
-                TranscriptSegment(
-                    *span, "", row.get(speaker), parse_channel(row.get(channel, "")), row.get(file) or None
-                )
-            )
-        except ValTimingError as error:
-            raise ValTimingError(f"{source}: {error}") from error
-    return segments
+    return [piece for tier in tiers for piece in spoken_in(tier, every, silence)]
 
 
 def _of_recording(segments: Sequence[TranscriptSegment], file: Path, audio: Path | None) -> list[TranscriptSegment]:

@@ -16,7 +16,7 @@ from typing import Any
 
 from valtiming.errors import ValTimingError
 from valtiming.files import write_json, write_text
-from valtiming.formats.values import fold
+from valtiming.formats.values import fold, parse_time
 from valtiming.formats.workbooks import read_sheets, write_sheet
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
@@ -24,6 +24,7 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 HEADER_WITHIN = 50  # rows
 
 _OTHER_SHEETS = (".xls", ".xlsm", ".ods", ".numbers")
+_PACKED = (".zip", ".gz", ".xz", ".bz2")
 _OTHER_FORMATS = (*_OTHER_SHEETS, ".textgrid", ".eaf", ".srt", ".vtt", ".rttm", ".parquet", ".docx", ".yaml")
 
 # Other names that a column goes by, best first. Underscores do not count when names are compared.
@@ -87,7 +88,7 @@ def read_table(path: FilePath, encoding: str = "utf-8", *, expect: Sequence[str]
     known = {spelling for name in (*_USUAL_COLUMNS, *expect) for spelling in _spellings(name)}
     if path.suffix.lower() in _OTHER_SHEETS:
         raise ValTimingError(f"{path}: {path.suffix} files are not read; save it as .xlsx or .csv")
-    if path.suffix.lower() in (*mimetypes.encodings_map, ".zip"):
+    if path.suffix.lower() in _PACKED:
         raise ValTimingError(f"{path}: the file is compressed; unpack it first")
     if path.suffix.lower() == ".xlsx":
         return _from_lines(path, _sheet_lines(path, known), known, ragged=True)
@@ -96,6 +97,29 @@ def read_table(path: FilePath, encoding: str = "utf-8", *, expect: Sequence[str]
         return _from_json(path, text)
     separator = max(",\t;|", key=lambda mark: _header(_first_lines(text, mark), known)[0])
     return replace(_from_lines(path, text_lines(path, text, separator), known), separator=separator)
+
+
+def with_spans(table: Table) -> Table:
+    """The table with a `start` and an `end`, where it gives a start and a duration, or an onset and an offset."""
+    start, offset, duration = map(table.find, ("start", "offset", "duration"))
+    first = start or offset
+    if not first or table.find("end") or not (offset or duration):
+        return table
+    if start and offset:
+        ends = [row[offset] for row in table.rows]
+    else:
+        duration = duration or table.need("duration")
+        ends = [_end(row[first], row[duration]) for row in table.rows]
+    rows = [row | {"start": row[first], "end": end} for row, end in zip(table.rows, ends, strict=True)]
+    return replace(table, columns=table.columns | {"start": "start", "end": "end"}, rows=rows)
+
+
+def _end(start: str, duration: str) -> str:
+    """A manifest gives whole clips a duration too. A cell that is no time is passed on, to be named with its row."""
+    with suppress(ValTimingError):
+        begins, lasts = parse_time(start), parse_time(duration)
+        return "" if begins is None or lasts is None else str(round(begins + lasts, 6))
+    return duration
 
 
 def read_text(path: FilePath, encoding: str = "utf-8") -> str:
@@ -130,6 +154,12 @@ def names_a_format(path: FilePath) -> bool:
     suffix = Path(path).suffix.lower()
     known = suffix in (*TABLE_SUFFIXES, *JSON_SUFFIXES, *_OTHER_FORMATS)
     return known or mimetypes.types_map.get(suffix, "text/plain") != "text/plain"
+
+
+def names_no_table(path: FilePath) -> bool:
+    """Whether a file's suffix promises something that no spreadsheet saves."""
+    tables = (*TABLE_SUFFIXES, *JSON_SUFFIXES, *_OTHER_SHEETS, *_PACKED)
+    return names_a_format(path) and Path(path).suffix.lower() not in tables
 
 
 def check_table_name(path: FilePath) -> None:

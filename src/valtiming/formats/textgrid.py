@@ -24,6 +24,8 @@ def read_textgrid(path: Path, encoding: str = "utf-8") -> list[Tier]:
         raise ValTimingError(f"{path}: a binary TextGrid; save it from Praat as a text file")
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # Praat's own choice for all but ASCII
     text = read_text(path, "utf-16" if wide else "utf-8" if content.startswith(codecs.BOM_UTF8) else encoding)
+    if text.lstrip().startswith('"Praat chronological'):
+        raise ValTimingError(f"{path}: a chronological TextGrid; save it from Praat as an ordinary text file")
     tokens = (
         float(found[2]) if found[2] else found[1].replace('""', '"')
         for found in _TOKEN.finditer(text.replace("\r\n", "\n"))

@@ -1,9 +1,12 @@
 """Telling transcripts apart, and reading any of them."""
 
+import re
+from pathlib import Path
+
 from valtiming.audio.vad import DEFAULT_SILENCE
 from valtiming.errors import ValTimingError
 from valtiming.formats.annotations import is_annotation, read_tiers, split_choice
-from valtiming.formats.tables import FilePath, Table, read_table
+from valtiming.formats.tables import FilePath, Table, names_no_table, read_table, read_text, with_spans
 from valtiming.formats.transcripts.rttm import read_rttm
 from valtiming.formats.transcripts.subtitles import read_subtitles
 from valtiming.formats.transcripts.tiers import read_speakers_tiers
@@ -12,6 +15,10 @@ from valtiming.formats.transcripts.whisper import is_whisper, read_whisper
 from valtiming.formats.values import fold, parse_channel, parse_span
 
 _READERS = {".srt": read_subtitles, ".vtt": read_subtitles, ".rttm": read_rttm}
+_KNOWN = (
+    "SRT, WebVTT, RTTM, TextGrid, ELAN and Audacity files, the JSON of Whisper, WhisperX, whisper.cpp or the "
+    "transformers pipeline, and tables with the columns start and end"
+)
 
 
 def is_tool_output(path: FilePath, encoding: str = "utf-8") -> bool:
@@ -35,7 +42,7 @@ def read_transcript(
     elif is_whisper(file, encoding):
         segments = read_whisper(file, encoding, silence)
     else:
-        segments = _from_table(read_table(file, encoding), silence)
+        segments = read_rows(file, encoding, silence, dialogue=True)
     speakers = {fold(piece.speaker): piece.speaker for piece in segments if piece.speaker}
     if unknown := [name for name in chosen if fold(name) not in speakers]:
         raise ValTimingError(
@@ -44,25 +51,41 @@ def read_transcript(
     return audible([piece for piece in segments if not chosen or piece.voice[0] in map(fold, chosen)], file)
 
 
-def _from_table(table: Table, silence: float) -> list[TranscriptSegment]:
-    start, end, text = map(table.need, ("start", "end", "text"))
-    speaker, channel, name, pair = (table.find(key) or "" for key in ("speaker", "channel", "file_name", "pair"))
-    named = any(row.get(speaker) or row.get(channel) for row in table.rows)
+def read_rows(file: Path, encoding: str, silence: float, *, dialogue: bool) -> list[TranscriptSegment]:
+    """A table's rows. In a `dialogue`, they need a column of words, and all or none of them say who speaks."""
+    table = _table(file, encoding)
+    start, end = table.need("start"), table.need("end")
+    text = table.need("text") if dialogue else table.find("text") or ""
+    keys = [table.find(key) or "" for key in ("speaker", "channel", "file_name", "pair")]
+    voiced, named = (any(row.get(key) for row in table.rows for key in some) for some in (keys[:2], keys[2:3]))
     segments, problems = [], []
     for source, row in table:
-        if fold(row[text]) in PAUSE_MARKS:
+        if fold(words := row.get(text, "")) in PAUSE_MARKS:
             continue
+        speaker, channel, recording, pair = (row.get(key) or None for key in keys)
         try:
-            span, number = parse_span(row[start], row[end], empty=True), parse_channel(row.get(channel, ""))
-            if not span or (name and not row[name]) or (named and not row.get(speaker) and number is None):
-                raise ValTimingError("a transcript's row needs its recording, its times, and a speaker or a channel")
-            segments.append(
-                TranscriptSegment(
-                    *span, row[text], row.get(speaker) or None, number, row.get(name), row.get(pair) or None
-                )
-            )
+            if not (span := parse_span(row[start], row[end], empty=bool(dialogue or words))):
+                raise ValTimingError("the start and the end are empty")
+            if named and not recording:
+                raise ValTimingError("the file name is empty, where other rows have one")
+            number = parse_channel(channel or "")
+            if dialogue and voiced and not speaker and number is None:
+                raise ValTimingError("the row has no speaker or channel, where other rows have one")
+            segments.append(TranscriptSegment(*span, words, speaker, number, recording, pair))
         except ValTimingError as error:
             problems.append(f"{source}: {error}")
     if problems:
-        raise ValTimingError("\n  ".join(problems[:20] + [f"and {len(problems) - 20:,} more"] * (len(problems) > 20)))
+        more = [f"and {len(problems) - 20:,} more"] if len(problems) > 20 else []
+        raise ValTimingError("\n  ".join(problems[:20] + more))
     return from_words(segments, silence) if text == "word" else segments
+
+
+def _table(file: Path, encoding: str) -> Table:
+    """Any other transcriber's JSON is one object, where a table is a list of them or has one on each line."""
+    text = read_text(file, encoding).strip() if file.suffix.lower() == ".json" else ""
+    one_object = text.startswith("{") and not re.search(r"\}\s*\n\s*\{", text)
+    if not names_no_table(file) and not (one_object and "\n" in text):
+        table = with_spans(read_table(file, encoding))
+        if table.find("start") or not one_object:
+            return table
+    raise ValTimingError(f"{file}: not a kind of transcript that can be read. Those are {_KNOWN}")

@@ -20,6 +20,8 @@ _PHONES = _kind("phones?|phonemes?|phon|syllables?|kan(?:-mau)?|(?<!ort-)mau")
 _TEXT = _kind("tx|txt|text|transcript(?:ion)?|orth(?:ography)?|utterances?")
 _NOBODY = re.compile(r"|speaker|tier ?1?", re.IGNORECASE)
 _ID = re.compile(r"|[!-~]*\d[!-~]*")
+_MARK = re.compile(r"(?:no[nt]? )?[!-~]*(?: \([01]\.\d+.*\))?")  # `detect` writes "validate (0.830, sadness)"
+_MOST_MARKS = 3
 
 
 def speech_tiers(tiers: Sequence[Tier]) -> list[Tier]:
@@ -42,6 +44,16 @@ def segments_in(tier: Tier, silence: float) -> list[TranscriptSegment]:
         if fold(interval.text) not in PAUSE_MARKS
     ]
     return from_words(segments, silence) if _WORDS.search(tier.name) else segments
+
+
+def spoken_in(tier: Tier, tiers: Sequence[Tier], silence: float) -> list[TranscriptSegment]:
+    """A tier's segments, with text only if it is speech. A tier may as well hold labels, ids or a mark on each."""
+    children = _word_tiers(tier, tiers)
+    words = {(i.start, i.end): i.text for i in children[0].intervals} if len(children) == 1 else {}
+    segments = [replace(s, text=words.get((s.start, s.end), s.text)) for s in segments_in(tier, silence)]
+    texts = [segment.text for segment in segments]
+    marks = all(map(_MARK.fullmatch, texts)) or len(set(texts)) <= min(_MOST_MARKS, len(texts) / 2)
+    return [replace(segment, text="") for segment in segments] if marks else segments
 
 
 def read_speakers_tiers(path: Path, tiers: Sequence[Tier], chosen: bool, silence: float) -> list[TranscriptSegment]:
@@ -72,13 +84,19 @@ def read_speakers_tiers(path: Path, tiers: Sequence[Tier], chosen: bool, silence
     return segments
 
 
-def _with_words(path: Path, tier: Tier, tiers: Sequence[Tier]) -> Tier:
+def _word_tiers(tier: Tier, tiers: Sequence[Tier]) -> list[Tier]:
     """ELAN's field templates keep ids on a parent tier, and the words on one of its children."""
     children = [child for child in tiers if child.parent == tier.name]
     if not children or not all(_ID.fullmatch(interval.text) for interval in tier.intervals):
-        return tier
+        return []
     for candidates in ([c for c in children if _TEXT.search(c.name)], [c for c in children if _WORDS.search(c.name)]):
         children = candidates or children
+    return children
+
+
+def _with_words(path: Path, tier: Tier, tiers: Sequence[Tier]) -> Tier:
+    if not (children := _word_tiers(tier, tiers)):
+        return tier
     if len(children) > 1:
         names = [child.name for child in children]
         raise ValTimingError(

@@ -1,6 +1,7 @@
 """The one shape of every transcript."""
 
 import logging
+import math
 import os
 import re
 import statistics
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class TranscriptSegment:
     start: float
-    end: float
+    end: float  # infinite if it runs to the recording's end
     text: str
     speaker: str | None = None
     channel: int | None = None
@@ -82,6 +83,7 @@ def audible(segments: Sequence[TranscriptSegment], path: Path) -> list[Transcrip
 
 def check_seconds(spans: Sequence[tuple[float, float]], path: Path, recording: Path | None) -> None:
     """Refuse times that are milliseconds: utterances of minutes each, which the recording has no room for."""
+    spans = [span for span in spans if span[1] < math.inf]
     if not spans or statistics.median(end - start for start, end in spans) < 60:
         return
     last = max(end for _, end in spans)

@@ -1,5 +1,6 @@
 """The JSON of Whisper and WhisperX, and of whisper.cpp and the transformers pipeline."""
 
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from typing import Any
 from valtiming.errors import ValTimingError
 from valtiming.formats.tables import as_text, parse_json, read_table, read_text
 from valtiming.formats.transcripts.transcript import TranscriptSegment, from_words, part_of
-from valtiming.formats.values import fold, parse_span
+from valtiming.formats.values import fold, parse_span, parse_time
 
 _WORD = 0.6  # seconds: most words are shorter, and most sentences longer, in languages with no spaces too
 _LISTS = ("segments", "transcription", "chunks")
@@ -46,11 +47,10 @@ def read_whisper(path: Path, encoding: str, silence: float) -> list[TranscriptSe
         except ValTimingError as error:
             raise ValTimingError(f"{path}: segment {number}: {error}") from error
         segments.append(replace(found, words=_words(item.get("words"), found)))
-    if (
-        segments
-        and not any(" " in piece.text for piece in segments)
-        and median(p.end - p.start for p in segments) < _WORD
-    ):
+    for index, (segment, following) in enumerate(pairwise(segments)):
+        if segment.end == math.inf:
+            segments[index] = replace(segment, end=max(segment.start, following.start))
+    if segments and not any(" " in s.text for s in segments) and median(s.end - s.start for s in segments) < _WORD:
         return from_words(segments, silence)  # the pipeline and whisper.cpp give a segment for each word, if asked to
     speakers = {piece.speaker for piece in segments}
     return [part for piece in segments for part in _by_speaker(piece, speakers)]
@@ -62,13 +62,14 @@ def _segment(item: Any, text: str) -> TranscriptSegment | None:
     match item:
         case {"offsets": {"from": int(start), "to": int(end)}}:
             span = parse_span(f"{start}e-3", f"{end}e-3", empty=True)
+        case {"timestamp": [start, None]}:  # the pipeline's, where Whisper marked no end
+            span = None if (time := parse_time(as_text(start))) is None else (time, math.inf)
         case {"timestamp": [start, end]}:
             span = parse_span(as_text(start), as_text(end), empty=True)
         case _:
             span = parse_span(as_text(item.get("start")), as_text(item.get("end")), empty=True)
-    return (
-        TranscriptSegment(*span, " ".join(item[text].split()), as_text(item.get("speaker")) or None) if span else None
-    )
+    speaker = as_text(item.get("speaker")) or None
+    return TranscriptSegment(*span, " ".join(item[text].split()), speaker) if span else None
 
 
 def _words(items: Any, segment: TranscriptSegment) -> tuple[TranscriptSegment, ...]:
