@@ -25,6 +25,7 @@ COLUMNS = ("file_name", "start", "end", "channel", "speaker", *ANSWER_COLUMNS)
 OPINIONS = "opinions"  # the column of differing answers that a row's own answer settles
 OWNER = "sheet_of"  # the column that says whose a sheet is before it holds any answer
 _KNOWN = (*COLUMNS, OPINIONS, OWNER, "split", "text", "reply", "rule", "draft_label", "drafted_by")
+_HEADER_BYTES = 8192  # a longer sheet has rows, and need not be parsed to tell
 
 Cells = dict[str, str]
 
@@ -113,5 +114,5 @@ def parse_answer(cell: str) -> str | None:
 
 def _is_empty(path: Path, encoding: str) -> bool:
     with suppress(ValTimingError):
-        return not read_sheet(path, encoding).rows
+        return path.stat().st_size < _HEADER_BYTES and not read_sheet(path, encoding).rows
     return False

@@ -34,7 +34,7 @@ def choose_sheet(first: Path, annotator: str, sheets: Sequence[SavedSheet]) -> P
     """The sheet that was named, unless it is someone else's; or else the annotator's own; or else a new one."""
     person = fold(annotator)
     for sheet in sheets:
-        if sheet.path == first and (sheet.settles or person in sheet.people or _is_free(sheet)):
+        if sheet.path.samefile(first) and (sheet.settles or person in sheet.people or _is_free(sheet)):
             return first
     shared = (first if first.is_dir() else first.parent) / "labels.csv"
     named = shared.with_stem("labels-" + re.sub(r"\W+", "_", person))

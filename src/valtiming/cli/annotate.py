@@ -81,7 +81,8 @@ def _open_sheet(args: argparse.Namespace, sitting: ExitStack) -> "Sheet | None":
     check_output(args.output or folder / _STARTING, False, revising=True)  # `prepare` refuses a table that is no sheet
     speakers = read_speakers(args.speakers, args.encoding) if args.speakers else {}
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / _STARTING):  # whoever starts second waits for the first one's cut
+    # Whoever starts second, perhaps under another login, waits for the first one's cut.
+    with FileLock(folder / _STARTING, mode=0o666):
         sheets = sheets_in(folder, args.encoding)
         annotator = choose_annotator(args.annotator, sheets)
         output = args.output or choose_sheet(first, annotator, sheets)
