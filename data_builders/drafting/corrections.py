@@ -25,7 +25,7 @@ from valtiming.formats.values import parse_channel, parse_span, parse_time
 
 _VERDICT = ("label", "labelled_by", "rule")
 _NUMBERS = {"start": parse_time, "end": parse_time, "channel": parse_channel}  # a spreadsheet respells these
-_KNOWN = ("file_name", *_NUMBERS, "dialogue", "turn", "speaker", "pair", "text", "context", "reply", "split", *_VERDICT)
+_KNOWN = ("file_name", *_NUMBERS, "dialogue", "turn", "speaker", "pair", "text", "reply", "split", *_VERDICT)
 
 logger = logging.getLogger(__name__)
 
@@ -95,8 +95,8 @@ class Corrections:
     def _edits(self, cells: Cells, origin: Cells, recorded: bool) -> Cells:
         """The cells that differ from the row as it was drafted, other than its label."""
         ignored = {"file_name", *_VERDICT}
-        if self._is_transcript and not recorded:  # these follow from the table's own text
-            ignored |= {"reply", "context"}
+        if self._is_transcript and not recorded:  # the reply then follows from the table's own text
+            ignored.add("reply")
         return {
             name: cell
             for name, cell in cells.items()
