@@ -10,9 +10,9 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from fastapi import FastAPI, Query, Request
+from fastapi import Body, FastAPI, Query, Request
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, Field
@@ -21,59 +21,62 @@ from valtiming.audio.decoding import AUDIO_SUFFIXES
 from valtiming.audio.samples import MAX_RATE, MIN_RATE
 from valtiming.inference.decision import Decision, decide
 from valtiming.inference.detector import Detector
-from valtiming.inference.store import EXAMPLE
-from valtiming.space.analysis import Analysis, analyse
+from valtiming.inference.store import EXAMPLE, EXAMPLE_TRANSCRIPT
+from valtiming.space.analysis import Analysis, analyse, score_sentence
 from valtiming.space.answers import as_file, explain
 from valtiming.space.live import LiveStreams
-from valtiming.space.settings import KEEP_MINUTES, MAX_CHANNELS, Refusal, Settings
+from valtiming.space.settings import Refusal, Settings
+from valtiming.space.transcripts import TRANSCRIPT_SUFFIXES
 from valtiming.space.uploads import Uploads, chunks
-from valtiming.space.views import FORMAT_NAMES, HERE, render, render_page
-
-_AT_ONCE = 8  # recordings being analysed; others wait
+from valtiming.space.views import FORMAT_NAMES, HERE, render, render_card, render_page
 
 
 class Result(BaseModel, allow_inf_nan=False):
-    """What a browser holds."""
+    """What a browser holds for one tab."""
 
-    name: str
-    seconds: float
+    tab: Literal["recording", "live", "typed"]
     decisions: list[Decision]
     threshold: float = Field(ge=0, le=1)
-    lanes: int = 0  # none for live audio, which is not kept
+    texts: list[str | None] = []  # each decision's words
+    name: str = ""
+    seconds: float = 0
+    lanes: int = 1
+
+    def min_gap(self, settings: Settings) -> float:
+        return 0 if self.tab == "typed" else settings.min_gap
 
     def decided(self, settings: Settings) -> list[Decision]:
-        return decide(self.decisions, self.threshold, settings.min_gap)
+        return decide(self.decisions, self.threshold, self.min_gap(settings))
 
 
 def add_page(app: FastAPI, detector: Detector, settings: Settings) -> None:
     threshold = detector.threshold if settings.threshold is None else settings.threshold
+    card = render_card(detector.folder)
     page = render_page(
         detector=detector,
         name=Path(detector.name).resolve().name if Path(detector.name).exists() else detector.name,  # never a path
+        has_card=card is not None,
         threshold=threshold,
         figure=explain([], threshold)[0],
-        example=EXAMPLE.name,
-        suffixes=AUDIO_SUFFIXES,
-        limits={
-            "minutes": settings.max_minutes,
-            "megabytes": settings.max_megabytes,
-            "channels": MAX_CHANNELS,
-            "lowest": MIN_RATE / 1000,
-            "highest": MAX_RATE / 1000,
-            "keep": KEEP_MINUTES,
-        },
+        example=[EXAMPLE.name, EXAMPLE_TRANSCRIPT.name],
+        audio_suffixes=AUDIO_SUFFIXES,
+        transcript_suffixes=TRANSCRIPT_SUFFIXES,
+        limits=settings.limits,
     )
     app.get("/")(lambda: HTMLResponse(page))
-    app.get("/example")(lambda: FileResponse(EXAMPLE))
+    if card is not None:
+        app.get("/card")(lambda: HTMLResponse(card))
+    app.get(f"/{EXAMPLE.name}")(lambda: FileResponse(EXAMPLE))
+    app.get(f"/{EXAMPLE_TRANSCRIPT.name}")(lambda: FileResponse(EXAMPLE_TRANSCRIPT))
     app.mount("/page", StaticFiles(directory=HERE / "static"))
-    app.exception_handler(Refusal)(lambda _, refusal: JSONResponse({"notice": refusal.key}, 400))
+    app.exception_handler(Refusal)(lambda _, error: JSONResponse({"notice": error.key, "detail": error.detail}, 400))
 
     @app.post("/answers")
     def answers(result: Result) -> dict[str, Any]:
         shown, rows = explain(result.decided(settings), result.threshold)
         return {
-            "summary": render("summary", rows, shown, settings.min_gap),
-            "rows": render("rows", rows, shown, result.lanes),
+            "summary": render("summary", rows, shown, result.min_gap(settings)),
+            "rows": render("rows", rows, shown, result),
             "marks": [{"validate": row.decision.validate, "figure": row.figure} for row in rows],
         }
 
@@ -81,14 +84,20 @@ def add_page(app: FastAPI, detector: Detector, settings: Settings) -> None:
     def download(result: Result, format: Annotated[str, Query(pattern=f"^({'|'.join(FORMAT_NAMES)})$")]) -> Any:
         return as_file(result.name, result.seconds, result.decided(settings), format)
 
+    @app.post("/sentence")
+    def sentence(text: Annotated[str, Body(embed=True)]) -> dict[str, Any]:
+        return asdict(score_sentence(detector, text))
 
-def add_recordings(app: FastAPI, detector: Detector, settings: Settings, folder: Path) -> None:
-    uploads, turns = Uploads(folder, settings.max_megabytes), asyncio.Semaphore(_AT_ONCE)
 
+def add_recordings(
+    app: FastAPI, detector: Detector, settings: Settings, uploads: Uploads, turns: asyncio.Semaphore
+) -> None:
     @app.post("/analyse")
-    async def analyse_upload(request: Request, suffix: str = "") -> StreamingResponse:
-        async with uploads.received(request, suffix) as path, turns:
-            analysis = await asyncio.to_thread(analyse, detector, settings, path)
+    async def analyse_upload(request: Request) -> StreamingResponse:
+        async with uploads.received(request) as files, turns:
+            if "audio" not in files:
+                raise Refusal("no_recording")
+            analysis = await asyncio.to_thread(analyse, detector, settings, files["audio"], files.get("transcript"))
         return StreamingResponse(_lines(analysis), media_type="text/plain")
 
 
@@ -98,9 +107,9 @@ def add_live(app: FastAPI, streams: LiveStreams, settings: Settings) -> None:
         return {"token": streams.open(rate)}
 
     @app.post("/hear")
-    async def hear(request: Request, last: bool) -> dict[str, Any]:
+    async def hear(request: Request, number: int, last: bool) -> dict[str, Any]:
         pcm = b"".join([chunk async for chunk in chunks(request, settings.max_megabytes)])
-        decisions, full = await asyncio.to_thread(streams.hear, request.headers.get("x-stream", ""), pcm, last)
+        decisions, full = await asyncio.to_thread(streams.hear, request.headers.get("x-stream", ""), number, pcm, last)
         return {"decisions": decisions, "full": full}
 
 
@@ -110,8 +119,9 @@ def _lines(analysis: Analysis) -> Iterator[bytes]:
         "html": render("recording", analysis),
         "seconds": analysis.seconds,
         "decisions": list(map(asdict, analysis.decisions)),
-        "lanes": len(analysis.lanes),
+        "texts": analysis.texts,
+        "lanes": len(analysis.voices),
     }
     yield json.dumps(result).encode() + b"\n"
-    for clip in analysis.clips:
+    for clip in analysis.clips():
         yield base64.b64encode(clip) + b"\n"

@@ -1,5 +1,6 @@
 """Starting the demo, with Gradio's ways of keeping or sending data turned off."""
 
+import asyncio
 import os
 import signal
 import tempfile
@@ -14,7 +15,7 @@ from valtiming.inference.detector import Detector
 from valtiming.inference.store import EXAMPLE
 from valtiming.space.analysis import analyse
 from valtiming.space.live import IDLE_SECONDS, LiveStreams
-from valtiming.space.settings import Settings
+from valtiming.space.settings import AT_ONCE, MAX_UPLOADS, Settings
 
 
 def serve(
@@ -35,17 +36,21 @@ def serve(
 @contextmanager
 def running(detector: Detector, settings: Settings, host: str = "127.0.0.1", port: int | None = None) -> Iterator[str]:
     """Serve in the background, and yield the address. Uploads go to a folder that only this user can read."""
-    with tempfile.TemporaryDirectory(prefix="valtiming-demo-") as uploads:
-        os.environ.update(GRADIO_TEMP_DIR=uploads, GRADIO_ANALYTICS_ENABLED="False")
+    with tempfile.TemporaryDirectory(prefix="valtiming-demo-") as folder:
+        os.environ.update(GRADIO_TEMP_DIR=folder, GRADIO_ANALYTICS_ENABLED="False")
         from gradio import Server  # it reads the environment as it is imported
 
         from valtiming.space import routes
+        from valtiming.space.api import Api
+        from valtiming.space.uploads import Uploads
 
-        analyse(detector, Settings(), EXAMPLE)  # librosa compiles, which the first visitor should not wait for
+        analyse(detector, Settings(), EXAMPLE).lanes()  # librosa compiles, which the first visitor should not wait for
         app, streams = Server(openapi_url=None), LiveStreams(detector, settings)
+        uploads, turns = Uploads(Path(folder), settings.max_megabytes), asyncio.Semaphore(AT_ONCE)
         routes.add_page(app, detector, settings)
-        routes.add_recordings(app, detector, settings, Path(uploads))
+        routes.add_recordings(app, detector, settings, uploads, turns)
         routes.add_live(app, streams, settings)
+        api = Api(app, detector, settings, uploads, turns)
         try:
             _, address, _ = app.launch(
                 server_name=host,
@@ -56,7 +61,8 @@ def running(detector: Detector, settings: Settings, host: str = "127.0.0.1", por
                 ssr_mode=False,
                 run_history=False,
                 enable_monitoring=False,
-                max_file_size=0,  # closes Gradio's own upload route, which keeps what it is given
+                max_threads=MAX_UPLOADS,  # so that no uploaded file waits in Gradio's queue
+                max_file_size=settings.max_megabytes * 2**20,  # which a client checks before it sends
             )
         except OSError as error:
             raise ValTimingError(f"cannot listen on {host}, port {port or 'any'}; choose another") from error
@@ -65,6 +71,8 @@ def running(detector: Detector, settings: Settings, host: str = "127.0.0.1", por
         def sweep() -> None:
             while not stopped.wait(IDLE_SECONDS):
                 streams.forget_idle()
+                uploads.forget_unclaimed()
+                api.forget_unread()
 
         threading.Thread(target=sweep, daemon=True).start()
         try:

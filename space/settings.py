@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 
+from valtiming.audio.samples import MAX_RATE, MIN_RATE
 from valtiming.audio.vad import DEFAULT_SILENCE
 from valtiming.errors import ValTimingError
 
 MAX_CHANNELS = 8
+MAX_CHARACTERS = 2000  # in a typed sentence
+TRANSCRIPT_MEGABYTES = 1
+AT_ONCE = 8  # recordings being analysed; others wait
 MAX_STREAMS = 32
 MAX_UPLOADS = 64  # on the server's disk at once
-KEEP_MINUTES = 2  # an upload that breaks off is gone from the server within this
+KEEP_MINUTES = 2  # an upload that breaks off, or that no API call uses, is gone from the server within this
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,30 @@ class Settings:
         """Room for 24-bit stereo WAV at 48 kHz."""
         return max(round(20 * self.max_minutes), 1)
 
+    @property
+    def max_rows(self) -> int:
+        """Of a transcript."""
+        return max(round(200 * self.max_minutes), 1)
+
+    @property
+    def limits(self) -> dict[str, float]:
+        """By their names in words.yaml."""
+        return {
+            "minutes": self.max_minutes,
+            "megabytes": self.max_megabytes,
+            "rows": self.max_rows,
+            "transcript_megabytes": TRANSCRIPT_MEGABYTES,
+            "characters": MAX_CHARACTERS,
+            "channels": MAX_CHANNELS,
+            "lowest": MIN_RATE / 1000,
+            "highest": MAX_RATE / 1000,
+            "keep": KEEP_MINUTES,
+        }
+
 
 class Refusal(ValTimingError):
     """Something that a visitor is told in their language: a key of `notices` in words.yaml."""
 
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, detail: str = "") -> None:
         super().__init__(key)
-        self.key = key
+        self.key, self.detail = key, detail

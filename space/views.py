@@ -1,5 +1,6 @@
 """The page's HTML. Each phrase is there in both languages, and the style sheet shows one."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -8,12 +9,18 @@ from typing import Any
 import jinja2
 import numpy as np
 import yaml
+from markdown_it import MarkdownIt
 from markupsafe import Markup
 
+from valtiming.inference.store import CARD_FILE
+from valtiming.space.analysis import Notice
 from valtiming.space.prosody import Prosody
+from valtiming.space.transcripts import glosses
 
 HERE = Path(__file__).parent
-WORDS: dict[str, dict[str, list[str]]] = yaml.safe_load((HERE / "words.yaml").read_text(encoding="utf-8"))
+_PHRASES = yaml.safe_load((HERE / "words.yaml").read_text(encoding="utf-8"))
+DAMAGE: dict[str, str] = _PHRASES.pop("damage")
+WORDS: dict[str, dict[str, list[str]]] = _PHRASES
 FORMAT_NAMES = {
     "csv": "CSV",
     "jsonl": "JSON Lines",
@@ -34,12 +41,29 @@ def render_page(**values: Any) -> str:
     return _environment().get_template("page.html.jinja").render(**values)
 
 
+def render_card(folder: Path | None) -> str | None:
+    """A model's card, if it has one. Its own HTML stays text and its images links, so that it loads nothing."""
+    if folder is None or not (folder / CARD_FILE).is_file():
+        return None
+    text = re.sub(r"\A---\n.*?\n---\n", "", (folder / CARD_FILE).read_text("utf-8", "replace"), flags=re.DOTALL)
+    return render("card", Markup(MarkdownIt("js-default").disable("image").render(text)))
+
+
 def both(english: str, japanese: str) -> Markup:
     return Markup('<span class="vt-en">{}</span><span class="vt-ja">{}</span>').format(english, japanese)
 
 
 def say(key: str, group: str = "page", **values: object) -> Markup:
     return both(*(phrase.format(**values) for phrase in WORDS[group][key]))
+
+
+def remark(notice: Notice) -> Markup:
+    """In the reader's own English, and in Japanese where words.yaml has it."""
+    if notice.kind not in DAMAGE:
+        return both(notice.english, notice.english)
+    track = notice.values.get("track")
+    subject = f"音声トラック{track}" if track else "音声"
+    return both(notice.english, DAMAGE[notice.kind].format(subject=subject, **notice.values))
 
 
 def clock(seconds: float) -> str:
@@ -51,9 +75,8 @@ def clock(seconds: float) -> str:
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(HERE), autoescape=True)
-    environment.globals.update(
-        say=say, both=both, clock=clock, words=WORDS, formats=FORMAT_NAMES, curves=_curves, ticks=_ticks
-    )
+    environment.globals.update(say=say, both=both, remark=remark, clock=clock, curves=_curves, ticks=_ticks)
+    environment.globals.update(words=WORDS, formats=FORMAT_NAMES, glosses=glosses())
     return environment
 
 

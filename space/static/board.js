@@ -1,55 +1,60 @@
 // A tab's decisions, its threshold and its download. The server applies the rule, so that it is written once.
 import { Notice, post, tell } from "./requests.js";
 
+/** A browser drops a comma that its language does not use, so 0,1 arrives as 01. */
+const isThreshold = ({ value, valueAsNumber }) => valueAsNumber >= 0 && valueAsNumber <= 1 && !/^0\d/.test(value);
+
 export class Board {
-  #result = null; // {name, seconds, decisions, lanes}
+  #result = null; // as `Result` in routes.py, less the tab and the threshold
   #shown; // the threshold that the rows stand under: {value, text}
   #wanted;
+  #settled; // the last one that was not still being typed
   #stale = false;
   #asking = false;
 
-  /** `drawn` is given each utterance's answer whenever the rows are replaced. */
-  constructor(panel, drawn = () => {}) {
-    Object.assign(this, { panel, drawn, find: (selector) => panel.querySelector(selector) });
-    const box = this.find("[type=number]");
+  /** `drawn` is given each utterance's answer whenever the rows are replaced. `patience` is as in `fetched`. */
+  constructor(panel, drawn, patience) {
+    Object.assign(this, { panel, drawn, patience, find: (selector) => panel.querySelector(selector) });
+    const [box, slider] = [this.find("[type=number]"), this.find("[type=range]")];
     const stored = { value: Number(box.dataset.stored), text: box.value };
-    const choose = (wanted) => {
+    const read = (input) => ({ value: input.valueAsNumber, text: input.value });
+    const choose = (wanted, typist) => {
       tell(panel);
-      this.#want(wanted);
+      this.#want(wanted, typist);
       this.#refresh();
     };
-    const typed = ({ target }) => choose({ value: target.valueAsNumber, text: target.value });
-    this.#shown = this.#wanted = stored;
-    this.find("[type=range]").oninput = typed;
-    box.oninput = (event) => box.validity.valid && typed(event);
+    this.#shown = this.#wanted = this.#settled = stored;
+    slider.oninput = () => choose(read(slider));
+    box.oninput = () => choose(isThreshold(box) ? read(box) : this.#settled, box);
     box.onblur = box.onchange = () => {
-      if (box.validity.valid) return;
+      const refused = !isThreshold(box);
       this.#want(this.#wanted);
-      tell(panel, new Notice("threshold"));
+      if (refused) tell(panel, new Notice("threshold"));
     };
     this.find(".vt-reset").onclick = () => choose(stored);
-    this.find(".vt-download").onclick = () => this.#download().catch((error) => tell(panel, error));
+    this.find(".vt-download")?.addEventListener("click", () => this.#download().catch((error) => tell(panel, error)));
   }
 
-  /** Take a new result, or with none, go back to the empty page. */
+  /** Take a new result, or one that has grown. */
   show(result) {
     this.#result = result;
-    this.find(".vt-download").disabled = !result;
-    this.find(".vt-note").hidden = Boolean(result);
-    this.find(".vt-result").hidden = !result;
-    if (!result) for (const part of this.find(".vt-result").children) part.replaceChildren();
+    this.find(".vt-download")?.removeAttribute("disabled");
+    this.find(".vt-note").hidden = true;
+    this.find(".vt-result").hidden = false;
     this.#refresh();
   }
 
-  #want(threshold) {
+  /** The controls follow, except `typist`, in which the threshold is still being typed. */
+  #want(threshold, typist) {
     this.#wanted = threshold;
+    if (!typist) this.#settled = threshold;
     for (const input of this.panel.querySelectorAll(".vt-controls input")) {
-      if (input.valueAsNumber !== Number(threshold.text)) input.value = threshold.text; // leaves a typist's caret alone
+      if (input !== typist && input.value !== threshold.text) input.value = threshold.text;
     }
   }
 
   #body(threshold) {
-    return JSON.stringify({ ...this.#result, threshold: threshold.value });
+    return JSON.stringify({ ...this.#result, tab: this.panel.id, threshold: threshold.value });
   }
 
   /** One request is in flight at a time. If it fails, the controls go back to what the rows show. */
@@ -61,7 +66,7 @@ export class Board {
       while (this.#stale) {
         this.#stale = false;
         const [result, threshold] = [this.#result, this.#wanted];
-        const answers = result && (await post("answers", this.#body(threshold)));
+        const answers = result && (await post("answers", this.#body(threshold), { patience: this.patience }));
         if (result !== this.#result) continue;
         this.#shown = threshold;
         if (!answers) continue;
@@ -84,4 +89,14 @@ export class Board {
     Object.assign(document.createElement("a"), { href, download: file.name }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   }
+}
+
+/** For a tab whose newest row is first: brings each new one into view, unless the threshold is being moved. */
+export function showingNewest(panel) {
+  let count = 0;
+  return ({ length }) => {
+    const fresh = length > count && !panel.querySelector(".vt-controls:active");
+    if (fresh) panel.querySelector(".vt-row").scrollIntoView({ block: "nearest" });
+    count = length;
+  };
 }

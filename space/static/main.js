@@ -3,9 +3,15 @@ import "./live.js";
 import { stopMicrophone } from "./microphone.js";
 import { silence } from "./player.js";
 import "./recording.js";
+import "./typed.js";
 
 const address = new URL(location);
 document.documentElement.lang = /^ja\b/.test(address.searchParams.get("lang") ?? navigator.language) ? "ja" : "en";
+
+document.querySelector(".vt-address").textContent = new URL(".", address);
+if (address.searchParams.get("view") === "api") { // Gradio's own link to its API
+  Object.assign(document.getElementById("api"), { open: true }).scrollIntoView();
+}
 
 for (const button of document.querySelectorAll("[data-language]")) {
   button.onclick = () => {

@@ -6,7 +6,8 @@ import { Notice, tell } from "./requests.js";
 const UNTOUCHED = { autoGainControl: false, noiseSuppression: false, echoCancellation: false };
 let current;
 
-export const stopMicrophone = () => current?.abort();
+/** `reason` becomes that of the signal `stopped`. */
+export const stopMicrophone = (reason) => current?.abort(reason);
 
 /** Pressing `button` calls `use(microphone, stopped)`, where `stopped` is a signal that pressing it again raises. */
 export function onMicrophone(button, use) {

@@ -28,6 +28,23 @@ export function reveal(index) {
   find(`.vt-row[data-index="${index}"]`)?.scrollIntoView({ block: "nearest" });
 }
 
+/** Put the playhead at a time, or at 0 hide it. The timeline follows it, unless the visitor has scrolled away. */
+export function showPlayhead(seconds, jumped) {
+  const [scroll, wave, line] = [".vt-scroll", ".vt-wave", ".vt-timeline > .vt-playhead"].map(find);
+  if (!scroll) return;
+  const share = Math.min(seconds / find(".vt-timeline").style.getPropertyValue("--seconds"), 1);
+  const inView = () => {
+    const x = line.offsetLeft - scroll.scrollLeft;
+    return wave.offsetLeft <= x && x < scroll.clientWidth;
+  };
+  const followed = jumped || inView();
+  for (const head of panel.querySelectorAll(".vt-playhead")) {
+    head.hidden = !seconds;
+    head.style.setProperty("--share", share);
+  }
+  if (seconds && followed && !inView()) centre(share);
+}
+
 export function draw(html) {
   find(".vt-drawing").innerHTML = html;
   const strip = find(".vt-strip");

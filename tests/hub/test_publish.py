@@ -150,6 +150,9 @@ assert "torch" in absent
 find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *rest: None if name in absent else find(name, *rest)
 
+from pathlib import Path
+import httpx
+from gradio_client import Client, handle_file
 from valtiming.space import server
 
 def visit(detector, host):
@@ -158,7 +161,17 @@ def visit(detector, host):
             request = urllib.request.Request(address + route, body, {"content-type": "application/json"})
             return urllib.request.urlopen(request).read()
         assert b"page/main.js" in get("") and get("page/main.js") and get("page/page.css")
-        result = json.loads(get("analyse", get("example")).splitlines()[0]) | {"name": "a.opus", "threshold": 0.5}
+        files = {"audio": ("a.opus", get("dialogue-ja.opus")), "transcript": ("a.csv", get("dialogue-ja.csv"))}
+        result = json.loads(httpx.post(address + "analyse", files=files, timeout=300).text.splitlines()[0])
+        result |= {"tab": "recording", "name": "a.opus", "threshold": 0.5}
+        assert all(result["texts"]) and b"vt-document" in get("card")
+        client = Client(address, verbose=False, analytics_enabled=False, download_files=False)
+        cues = {"a.srt": "1\\n00:00:01,000 --> 00:00:02,000\\nHi", "a.vtt": "WEBVTT\\n\\n00:01.000 --> 00:02.000\\nHi"}
+        for name, text in cues.items():
+            Path(name).write_text(text)
+            answer = client.predict(handle_file("valtiming/dialogue-ja.opus"), handle_file(name), api_name="/detect")
+            assert [row["text"] for row in answer["decisions"]] == ["Hi"]
+        import openpyxl  # for a transcript in a workbook
         for format in ("csv", "jsonl", "textgrid", "eaf", "audacity", "table"):
             assert b"validate" in get(f"download?format={format}", json.dumps(result).encode())
 

@@ -1,34 +1,29 @@
 import base64
 import io
 import json
-import os
-import socket
-import time
-import urllib.error
-import urllib.request
+import re
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from itertools import cycle
-from pathlib import Path
 
+import httpx
 import numpy as np
 import pytest
 import soundfile
 from playwright.sync_api import expect
 
 from browsing import chromium, visit
+from demo_server import DETECTOR, SETTINGS, Demo, spoken, transcribe, until
 from encoding import encode
-from scripted import calm, scripted_detector, upset
+from scripted import calm, upset
 from speech import RATE, silence, utterance, write
+from valtiming.audio import load_audio
 from valtiming.audio.decoding import AUDIO_SUFFIXES
+from valtiming.formats.tables import read_table
 from valtiming.inference.decision import Reading, decide
 from valtiming.inference.output import render
+from valtiming.inference.store import EXAMPLE_TRANSCRIPT
 from valtiming.space import uploads
-from valtiming.space.server import running
-from valtiming.space.settings import Settings
 
-DETECTOR = scripted_detector({"neutral": 0.3, "sadness": 0.7})
-SETTINGS = Settings(max_minutes=1, min_gap=4)
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 ROWS, ALERT, NUMBER, RANGE = ".vt-row:visible", ".vt-alert:visible", "[type=number]:visible", "[type=range]:visible"
 PLAYING = "[...document.querySelectorAll('audio')].filter((audio) => !audio.paused).map((audio) => audio.id)"
@@ -36,29 +31,6 @@ WATCH_MICROPHONE = """() => {
   const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
   navigator.mediaDevices.getUserMedia = async (options) => (window.microphone = await open(options));
 }"""
-
-
-def spoken(*lines):
-    return np.concatenate([silence(0.5), *(part for line in lines for part in (line, silence(0.7)))])
-
-
-class Demo(ExitStack):
-    """The one server. It keeps its port when it is started again."""
-
-    def __init__(self):
-        super().__init__()
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-
-    def start(self):
-        self.address = self.enter_context(running(DETECTOR, SETTINGS, port=self.port))
-        self.folder = Path(os.environ["GRADIO_TEMP_DIR"])
-
-    def kept(self):
-        return [file for file in self.folder.rglob("*") if file.is_file()]
-
-    def post(self, route, body, **headers):
-        return urllib.request.urlopen(urllib.request.Request(self.address + route, body, headers)).read()
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +76,10 @@ def upload(page, file):
     return decisions
 
 
+def analysed(demo, audio):
+    return httpx.post(f"{demo.address}analyse", files={"audio": audio}, timeout=60)
+
+
 def download(page, format="CSV"):
     page.select_option("select:visible", label=format)
     with page.expect_download() as started:
@@ -123,11 +99,14 @@ def throttle(page, up=-1, down=-1):
     return lambda: session.send("Network.emulateNetworkConditions", conditions | {"downloadThroughput": -1})
 
 
-def until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+def listen(page):
+    page.get_by_role("tab", name="Live").click()
+    page.click("#listen")
+
+
+def stop_listening(page):
+    page.click("#listen")
+    expect(page.locator("#listen")).to_be_enabled()
 
 
 def test_upload_threshold_and_download(page, demo, talk, monkeypatch):
@@ -147,32 +126,109 @@ def test_upload_threshold_and_download(page, demo, talk, monkeypatch):
     says(page, ".vt-rule", "0.500")
 
 
-def test_the_example_is_credited_and_called_an_illustration(page):
+def test_the_example_brings_its_words_and_gloss_and_is_called_an_illustration(page):
+    lines = read_table(EXAMPLE_TRANSCRIPT).rows
     page.click("#example")
     says(page, ".vt-drawing:visible", "illustration")
     says(page, ".vt-speaker", ["Channel 0", "Channel 1"])
+    expect(page.locator(".vt-text")).to_have_text([line["text"] for line in lines])
+    expect(page.locator(".vt-gloss:visible")).to_have_text([line["english"] for line in lines])
     says(page, "footer", "Tohoku University (CC BY 4.0)")
     says(page, "header", "To validate is")
 
 
+def test_a_transcript_shows_the_words_and_what_the_voice_and_the_words_each_gave(page, demo, talk, tmp_path):
+    texts = ["It is <b>fine</b>", "My dog died", "..."]
+    transcript = transcribe(talk, tmp_path / "talk.csv", *texts)
+    upload(page, talk)
+    with page.expect_file_chooser() as chooser:
+        page.click("#add-transcript")
+    chooser.value.set_files(transcript)
+    expect(page.locator(".vt-text")).to_have_text(texts)
+    expect(page.locator(".vt-probability")).to_have_text(["0.900", "0.800", "0.100"])
+    expect(page.locator(".vt-part-voice b")).to_have_text(["0.900", "0.100"])
+    expect(page.locator(".vt-part-words b")).to_have_text(["0.200", "0.800"])
+    assert not demo.kept()
+    (tmp_path / "late.srt").write_text("1\n00:00:40,000 --> 00:00:42,000\nHello\n")
+    (tmp_path / "timeless.csv").write_text("text\nHello\n")
+    for name, cause in (("late.srt", "lies past the end"), ("timeless.csv", "start")):
+        page.set_input_files("[type=file]", [talk, tmp_path / name])
+        says(page, ".vt-alert:visible b", name)
+        says(page, ".vt-alert:visible small", cause)
+        assert str(demo.folder) not in page.inner_text(ALERT)
+        expect(page.locator(".vt-text")).to_have_text(texts)
+    page.click("#remove-transcript")
+    expect(page.locator(".vt-probability")).to_have_text(["0.900", "0.100", "0.100"])
+
+
+def test_a_typed_sentence_is_scored_with_no_gap_between_validations(page):
+    page.get_by_role("tab", name="Text").click()
+    page.get_by_role("button", name="My mother died").click()
+    for count, text in enumerate(["<i>It died</i>", "Good morning", "???"], 1):
+        expect(page.locator(ROWS)).to_have_count(count)
+        page.fill("#sentence", text)
+        page.keyboard.press("Enter")
+    says(page, ALERT, "no words that it can read")
+    says(page, ".vt-text", ["Good morning", "<i>It died</i>", "My mother died"])
+    says(page, ".vt-probability", ["0.200", "0.800", "0.800"])
+    says(page, ".vt-answer", ["Keep listening", "Validate", "Validate"])
+    page.fill(RANGE, "0.9")
+    says(page, "h2", "Validate after 0 of 3")
+
+
+def test_the_page_explains_its_marks_and_links_to_the_card_and_the_api(page, demo, talk):
+    upload(page, talk)
+    says(page, ".vt-feeling >> nth=0", "Emotion: sadness")
+    says(page, ".vt-legend :has(> .vt-pin)", "The moment to validate")
+    page.goto(demo.address + page.get_by_role("link", name="Model card").get_attribute("href"))
+    expect(page.locator("table").first).to_be_visible()
+    assert "license:" not in page.inner_text("body")
+    page.goto(f"{demo.address}?view=api")
+    says(page, "#api pre:visible", f'Client("{demo.address}")')
+
+
+def test_the_playhead_follows_an_utterance_and_the_whole_recording(page, talk):
+    decisions = upload(page, talk)
+    head = page.locator(".vt-timeline > .vt-playhead")
+    start, last = (page.locator(".vt-utterance").nth(index).bounding_box() for index in (1, 2))
+    expect(head).to_be_hidden()
+    page.evaluate("clip.loop = true")
+    page.click(".vt-row >> nth=1")
+    middle = start["x"] + start["width"] / 2
+    page.wait_for_function(
+        "(x) => document.querySelector('.vt-timeline > .vt-playhead').getClientRects()[0]?.x > x", arg=middle
+    )
+    assert start["x"] - 2 <= head.bounding_box()["x"] <= start["x"] + start["width"] + 2
+    page.click(".vt-row >> nth=1")
+    expect(head).to_be_hidden()
+    page.evaluate("(time) => (whole.currentTime = time)", decisions[2].start)
+    expect(head).to_be_visible()
+    assert head.bounding_box()["x"] == pytest.approx(last["x"], abs=2)
+
+
 @pytest.mark.parametrize("way", ["leaving", "stalling"])
-def test_an_upload_that_breaks_off_is_deleted(page, demo, call, monkeypatch, way):
+def test_an_upload_that_breaks_off_is_dropped(page, demo, call, monkeypatch, way):
+    arriving, chunks = [], uploads.chunks
+
+    async def watched(*arguments):
+        arriving.append(True)
+        try:
+            async for chunk in chunks(*arguments):
+                yield chunk
+        finally:
+            arriving.clear()
+
+    monkeypatch.setattr(uploads, "chunks", watched)
     if way == "stalling":
         monkeypatch.setattr(uploads, "STALL_SECONDS", 1)
     throttle(page, up=100_000 if way == "leaving" else 2_000)
     page.set_input_files("[type=file]", call)
-    says(page, ".vt-progress", "Uploading")
-    until(demo.kept)
+    until(lambda: arriving)
     if way == "leaving":
+        says(page, ".vt-progress", "Uploading")
         page.goto("about:blank")
-    until(lambda: not demo.kept())
-
-
-def test_gradios_own_upload_route_keeps_nothing(demo):
-    body = b'--b\r\nContent-Disposition: form-data; name="files"; filename="a.wav"\r\n\r\nsound\r\n--b--\r\n'
-    with pytest.raises(urllib.error.HTTPError, match="413"):
-        demo.post("gradio_api/upload", body, **{"content-type": "multipart/form-data; boundary=b"})
-    assert not any(file.stat().st_size for file in demo.kept())
+    until(lambda: not arriving)
+    assert not demo.kept()
 
 
 @pytest.mark.parametrize(
@@ -263,7 +319,12 @@ def test_one_sound_plays_at_a_time(page, talk):
 
 
 def test_each_refusal_is_in_japanese_and_names_its_one_cause(browser, demo, tmp_path):
-    for name, content in (("empty.wav", b""), ("notes.txt", b"not a sound"), ("huge.wav", bytes(21 * 2**20))):
+    for name, content in (
+        ("empty.wav", b""),
+        ("notes.txt", b"words"),
+        ("notes.pdf", b"words"),
+        ("huge.wav", bytes(21 * 2**20)),
+    ):
         (tmp_path / name).write_bytes(content)
     refusals = {
         write(tmp_path / "long.flac", silence(61)): "長さが上限の1分を",
@@ -272,7 +333,8 @@ def test_each_refusal_is_in_japanese_and_names_its_one_cause(browser, demo, tmp_
         encode(tmp_path / "picture.mp4", "aac", video=True): "音声トラックがありません",
         tmp_path / "huge.wav": "上限の 20 MB を",
         tmp_path / "empty.wav": "空です",
-        tmp_path / "notes.txt": "音声ファイルではない",
+        tmp_path / "notes.txt": "音声ファイルではありません",
+        tmp_path / "notes.pdf": "音声ファイルではないか",
     }
     with visit(browser, demo.address, locale="ja-JP") as page:
         for file, words in refusals.items():
@@ -282,16 +344,18 @@ def test_each_refusal_is_in_japanese_and_names_its_one_cause(browser, demo, tmp_
         page.set_input_files("[type=file]", write(tmp_path / "quiet.wav", silence(1)))
         says(page, "h2", "発話が見つかりませんでした")
         expect(page.locator(ALERT)).to_have_count(0)
-    with pytest.raises(urllib.error.HTTPError) as refused:
-        demo.post("analyse", bytes(20 * 2**20 + 1))
-    assert json.load(refused.value) == {"notice": "too_large"}
-    assert not any(file.stat().st_size for file in demo.kept())
+    assert analysed(demo, bytes(20 * 2**20 + 1)).json()["notice"] == "too_large"
+    assert not demo.kept()
 
 
 def test_a_file_that_was_cut_short_says_so(page, talk, tmp_path):
     (tmp_path / "cut.wav").write_bytes(talk.read_bytes()[:300_000])
     upload(page, tmp_path / "cut.wav")
     says(page, ".vt-repaired", "could not be read as it stands")
+    says(page, ".vt-repaired li", "ends at 3.4 s")
+    page.click("[data-language=ja]")
+    says(page, ".vt-repaired li", "3.4秒で終わって")
+    assert not re.search("[A-Za-z]", page.inner_text(".vt-repaired"))
 
 
 def test_each_row_agrees_with_the_rule_shown(page, talk, monkeypatch):
@@ -301,23 +365,31 @@ def test_each_row_agrees_with_the_rule_shown(page, talk, monkeypatch):
     expect(page.locator(".vt-probability")).to_have_text(["0.4996", "0.800", "0.700"])
     says(page, ".vt-answer", ["Keep listening", "Validate", "Too soon"])
     assert not page.locator(".vt-emotion").count()
-    page.fill(NUMBER, "0.75")
-    for typed in ("", "7"):
-        page.fill(NUMBER, typed)
+
+
+def test_a_mistyped_threshold_leaves_the_last_one_and_the_arrows_take_small_steps(page, talk):
+    upload(page, talk)
+    page.fill(NUMBER, "0.95")
+    says(page, ".vt-rule", "0.950")
+    page.keyboard.press("Enter")
+    for typed in ("0,3", "0,1", "1.5", "-1", ""):
+        page.fill(NUMBER, "")
+        page.keyboard.type(typed)
         page.keyboard.press("Tab")
-        says(page, ALERT, "a number from 0 to 1")
-        expect(page.locator(NUMBER)).to_have_value("0.75")
-        says(page, ".vt-rule", "0.750")
-        says(page, ".vt-answer", ["Keep listening", "Validate", "Keep listening"])
+        says(page, ALERT, "the last one still holds")
+        for control in (NUMBER, RANGE):
+            expect(page.locator(control)).to_have_value("0.95")
+        says(page, ".vt-rule", "0.950")
+    for key, figure in (("ArrowUp", "0.960"), ("ArrowDown", "0.950"), ("ArrowDown", "0.940")):
+        page.press(NUMBER, key)
+        says(page, ".vt-rule", figure)
 
 
 def test_live_decisions_follow_the_threshold_and_can_be_downloaded(page, demo):
-    page.get_by_role("tab", name="Live").click()
-    page.click("#listen")
+    listen(page)
     says(page, ".vt-answer", ["Validate", "Keep listening"])
-    assert not any(file.stat().st_size for file in demo.kept())
-    page.click("#listen")
-    expect(page.locator("#listen")).to_be_enabled()
+    assert not demo.kept()
+    stop_listening(page)
     page.fill(RANGE, "1")
     says(page, "h2", "Validate after 0 of 2")
     name, text = download(page, "JSON Lines")
@@ -327,6 +399,101 @@ def test_live_decisions_follow_the_threshold_and_can_be_downloaded(page, demo):
         (0.9, False),
     ]
     expect(page.locator(ALERT)).to_have_count(0)
+
+
+def test_live_rows_stay_after_stop_and_start(page):
+    listen(page)
+    expect(page.locator(ROWS)).to_have_count(2)
+    stop_listening(page)
+    first = download(page, "JSON Lines")[1]
+    page.click("#listen")  # the fake microphone says its two lines again
+    expect(page.locator(ROWS)).to_have_count(4)
+    both = download(page, "JSON Lines")[1]
+    assert both.startswith(first)
+    times = [row[edge] for row in map(json.loads, both.splitlines()) for edge in ("start", "end")]
+    assert times == sorted(times)
+
+
+def test_live_goes_on_through_a_dropped_connection_and_a_lost_answer(page):
+    lost = []
+
+    def lose_the_first_decision(route):
+        response = route.fetch()
+        if response.json()["decisions"] and not lost:
+            lost.append(route.request.url)
+            route.abort()
+        else:
+            route.fulfill(response=response)
+
+    with page.expect_response("**/hear?*"):
+        listen(page)
+    page.context.set_offline(True)
+    says(page, ".vt-reconnecting:visible", "Reconnecting")
+    page.wait_for_timeout(400)
+    page.route("**/hear?*", lose_the_first_decision)
+    page.context.set_offline(False)
+    says(page, ".vt-answer", ["Validate", "Keep listening"])
+    assert lost
+    expect(page.locator("#listen")).to_have_attribute("aria-pressed", "true")
+    stop_listening(page)
+    expect(page.locator(ROWS)).to_have_count(2)
+    expect(page.locator(f"{ALERT}, .vt-reconnecting:visible")).to_have_count(0)
+
+
+def test_live_on_a_small_phone_keeps_the_newest_decision_and_stop_in_view(browser, demo):
+    with visit(browser, demo.address, **PHONE | {"viewport": {"width": 375, "height": 600}}) as page:
+        listen(page)
+        for count in (1, 2):
+            expect(page.locator(ROWS).nth(count - 1)).to_be_attached()
+            expect(page.locator(ROWS).first).to_be_in_viewport(ratio=1)
+            expect(page.locator("#listen")).to_be_in_viewport(ratio=1)
+
+
+def test_choosing_a_file_ends_a_recording_and_drops_it(page, talk):
+    sent = []
+    page.on("request", lambda request: request.url.endswith("/analyse") and sent.append(request))
+    page.evaluate(WATCH_MICROPHONE)
+    page.click("#record")
+    page.wait_for_function("window.microphone?.active")
+    upload(page, talk)
+    assert not page.evaluate("microphone.active")
+    expect(page.locator("#record")).to_be_enabled()
+    expect(page.locator("#record")).to_have_attribute("aria-pressed", "false")
+    says(page, ".vt-name", "talk.wav")
+    assert len(sent) == 1
+
+
+def test_a_refused_file_leaves_the_result(page, talk, tmp_path):
+    decisions = upload(page, talk)
+    for name, content in (("empty.wav", b""), ("huge.wav", bytes(21 * 2**20))):
+        (tmp_path / name).write_bytes(content)
+        page.set_input_files("[type=file]", tmp_path / name)
+        says(page, ALERT, name)
+        says(page, ".vt-name", "talk.wav")
+        expect(page.locator(ROWS)).to_have_count(3)
+    assert download(page) == ("talk.csv", render("talk.wav", decisions, "csv"))
+    page.evaluate("clip.loop = true")
+    page.click(".vt-row >> nth=1")
+    expect(page.locator(".vt-row.vt-playing")).to_have_count(1)
+
+
+def test_channels_that_bleed_too_much_to_part_are_said_to_be_mixed(page, tmp_path):
+    bleed = 10 ** (-7 / 20)
+    turns = [np.outer(gains, spoken(calm(index))) for index, gains in enumerate([(1, bleed), (bleed, 1)] * 2)]
+    upload(page, write(tmp_path / "room.wav", np.concatenate(turns, axis=1)))
+    says(page, ".vt-remark", "The 2 channels were mixed into one")
+    says(page, ".vt-speaker", ["Mixed"])
+
+
+def test_an_m4a_at_the_limit_is_accepted_and_a_long_large_wav_is_called_long(page, tmp_path):
+    minute = np.pad(spoken(calm(0)), (0, 60 * RATE))[: 60 * RATE]
+    at_the_limit = encode(tmp_path / "minute.m4a", "aac", minute)
+    assert load_audio(at_the_limit).shape[1] > len(minute)  # the encoder's padding
+    upload(page, at_the_limit)
+    for seconds, words in ((120, "is longer than 1 min"), (59, "is larger than 20 MB")):
+        soundfile.write(tmp_path / "large.wav", np.zeros((96_000 * seconds, 2), np.int16), 96_000)
+        page.set_input_files("[type=file]", tmp_path / "large.wav")
+        says(page, ALERT, words)
 
 
 def test_a_recording_made_on_the_page_is_analysed(page):
@@ -355,7 +522,7 @@ def test_on_a_phone_labels_stay_apart_and_buttons_are_large(browser, demo, call,
 def test_eight_visitors_at_once_each_get_their_own_result_and_sound(demo, tmp_path):
     files = [write(tmp_path / str(index) / "talk.wav", spoken(utterance(index))) for index in range(8)]
     with ThreadPoolExecutor(8) as pool:
-        answers = list(pool.map(lambda file: demo.post("analyse", file.read_bytes()).splitlines(), files))
+        answers = list(pool.map(lambda file: analysed(demo, file.read_bytes()).text.splitlines(), files))
     for file, (result, sound) in zip(files, answers, strict=True):
         (decision,) = DETECTOR.detect(file)
         assert [found["end"] for found in json.loads(result)["decisions"]] == [decision.end]

@@ -14,6 +14,7 @@ import valtiming
 from scripted import scripted_detector
 from speech import DIALOGUE, RATE, monologue, silence, utterance, write
 from valtiming import Decision
+from valtiming.audio.containers import NOTICES
 from valtiming.inference import output as formats
 from valtiming.inference.decision import EMOTIONS, decide
 from valtiming.space import live, server
@@ -23,7 +24,7 @@ from valtiming.space.live import LiveStreams
 from valtiming.space.prosody import measure
 from valtiming.space.routes import add_page
 from valtiming.space.settings import MAX_STREAMS, Refusal, Settings
-from valtiming.space.views import FORMAT_NAMES, WORDS, clock, render
+from valtiming.space.views import DAMAGE, FORMAT_NAMES, WORDS, clock, render, render_card
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +43,7 @@ def pcm(samples):
 
 def test_the_page_decides_as_detect_does(detector, dialogue):
     assert dialogue.decisions == detector.detect(DIALOGUE)
-    assert list(dialogue.lanes) == [0, 1]
+    assert list(dialogue.lanes()) == [0, 1]
 
 
 @pytest.mark.parametrize("format", formats.FORMATS)
@@ -94,6 +95,28 @@ def test_input_past_a_limit_never_reaches_the_model(tmp_path, samples, key):
         analyse(None, Settings(max_minutes=0.1), write(tmp_path / "long.wav", samples))
 
 
+@pytest.mark.parametrize("rows", [[f"1,{1.5 + n / 100}" for n in range(21)], [f"0,{5 + n / 20}" for n in range(12)]])
+def test_a_transcript_with_too_many_rows_or_seconds_never_reaches_the_model(tmp_path, rows):
+    (tmp_path / "talk.csv").write_text("\n".join(["start,end", *rows]))
+    with pytest.raises(Refusal, match="long_transcript"):
+        analyse(None, Settings(max_minutes=0.1), write(tmp_path / "talk.wav", silence(6)), tmp_path / "talk.csv")
+
+
+def test_a_transcripts_channels_get_lanes_and_a_model_without_words_says_so(tmp_path):
+    audio = write(tmp_path / "same.wav", np.stack([utterance(0)] * 2))
+    (tmp_path / "same.csv").write_text("start,end,channel,text\n0,1,0,left\n0,1,1,right\n")
+    analysis = analyse(scripted_detector(), Settings(), audio, tmp_path / "same.csv")
+    assert (analysis.texts, list(analysis.lanes()), analysis.mixed) == (["left", "right"], [0, 1], 0)
+    assert "reads no words" in render("recording", analysis)
+
+
+def test_a_card_loads_and_runs_nothing(tmp_path):
+    assert render_card(tmp_path) is None
+    (tmp_path / "README.md").write_text("# Mine\n<script>alert(1)</script> ![plot](plot.png) [a](javascript:alert(1))")
+    card = render_card(tmp_path)
+    assert "<h1>Mine</h1>" in card and not re.search('<script|<img|href="javascript', card)
+
+
 def test_pitch_and_loudness_are_measured():
     tone = 0.1 * np.sin(2 * np.pi * 220 * np.arange(RATE) / RATE)
     noise = np.random.default_rng(0).normal(0, 0.1, RATE)
@@ -105,9 +128,11 @@ def test_pitch_and_loudness_are_measured():
 
 def test_both_languages_take_the_same_values():
     assert tuple(WORDS["emotions"]) == EMOTIONS
-    for key, pair in (item for group in WORDS.values() for item in group.items()):
+    assert DAMAGE.keys() == NOTICES.keys()
+    damage = {kind: (NOTICES[kind], DAMAGE[kind]) for kind in NOTICES}
+    for key, pair in (item for group in (*WORDS.values(), damage) for item in group.items()):
         english, japanese = ({field for _, field, _, _ in Formatter().parse(text or "") if field} for text in pair)
-        assert english == japanese and not pair[1].isascii(), key
+        assert english == japanese and pair[0] != pair[1], key
 
 
 @pytest.mark.parametrize("is_starter", [True, False])
@@ -134,8 +159,8 @@ def test_eight_streams_at_once_are_kept_apart(detector):
 
     def speak(voice):
         token = streams.open(RATE)
-        heard = [d for chunk in np.array_split(voice, 10) for d in streams.hear(token, chunk.tobytes(), False)[0]]
-        return heard + streams.hear(token, b"", True)[0]
+        pieces = enumerate(np.array_split(voice, 10))
+        return [d for number, piece in pieces for d in streams.hear(token, number, piece.tobytes(), number == 9)[0]]
 
     with ThreadPoolExecutor(8) as pool:
         for voice, heard in zip(voices, pool.map(speak, voices), strict=True):
@@ -147,10 +172,11 @@ def test_eight_streams_at_once_are_kept_apart(detector):
 def test_a_stream_ends_at_the_limit(detector):
     streams = LiveStreams(detector, Settings(max_minutes=0.05))
     token = streams.open(RATE)
-    decisions, full = streams.hear(token, pcm(monologue(3)).tobytes(), False)
+    decisions, full = streams.hear(token, 0, pcm(monologue(3)).tobytes(), False)
     assert full and 0 < decisions[-1].end <= 3
+    assert streams.hear(token, 0, b"", False) == (decisions, full)  # asked again, as when the answer was lost
     with pytest.raises(Refusal, match="lost"):
-        streams.hear(token, b"", False)
+        streams.hear(token, 1, b"", False)
 
 
 def test_abandoned_streams_make_room(detector, monkeypatch):
@@ -161,4 +187,4 @@ def test_abandoned_streams_make_room(detector, monkeypatch):
     monkeypatch.setattr(live, "IDLE_SECONDS", -1)
     streams.open(RATE)
     with pytest.raises(Refusal, match="lost"):
-        streams.hear(tokens[0], b"", False)
+        streams.hear(tokens[0], 0, b"", False)
