@@ -1,6 +1,7 @@
 """`valtiming serve` on one core, under many real-time streams of a call. Linux, with two cores or more.
 
-Each stream is one side of the call, from a place of its own, in 20 ms messages. The clients run on the other cores.
+Each stream is one side of the call, from a place of its own, in 20 ms messages. A turn ends, with a transcript,
+after each utterance. The clients run on the other cores.
 """
 
 import argparse
@@ -25,40 +26,60 @@ from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.inference.store import EXAMPLE
 
 CHUNK = 0.02  # seconds
+TRANSCRIPT_DELAY = 10  # chunks from an utterance's decision to the end of its turn
+WORDS_A_SECOND = 3
+TALK = "well I was hoping to book a table for four on Friday but my sister has been ill so we may have to cancel "
 
 
 @dataclass
 class Caller:
     pcm: np.ndarray
     rate: int
-    sent: list[float] = field(default_factory=list)  # when each chunk was due; a late client counts against the server
+    turns: dict[int, str] = field(default_factory=dict)  # each transcript, by the chunk that it follows
+    expected: list[tuple[int, dict]] = field(default_factory=list)  # each message, and the chunk that calls for it
     received: list[tuple[float, dict]] = field(default_factory=list)
+    start: float = 0.0
 
-    def chunks(self) -> list[np.ndarray]:
-        return np.split(self.pcm, len(self.pcm) // round(CHUNK * self.rate))
+    def chunks(self) -> np.ndarray:
+        return self.pcm.reshape(-1, round(CHUNK * self.rate))
+
+    def rehearse(self, detector: valtiming.Detector) -> None:
+        """The same call through a Python stream."""
+        stream = detector.stream(self.rate)
+        for index, chunk in enumerate(self.chunks()):
+            utterances, turn = stream.feed(chunk), []
+            for one in utterances:
+                count = int(WORDS_A_SECOND * (one.end - one.start)) + 1
+                self.turns[index + TRANSCRIPT_DELAY] = " ".join((TALK * count).split()[index % 20 :][:count])
+            if index in self.turns:
+                utterances += stream.end_utterance()
+                turn = [{"type": "turn", **asdict(stream.end_turn(self.turns[index]))}]
+            messages = [{"type": "utterance", **asdict(one)} for one in utterances] + turn
+            self.expected += [(index, message) for message in messages]
 
     async def call(self, address: str, start: float) -> None:
+        self.start = start
         async with connect(f"{address}?rate={self.rate}", proxy=None, ping_interval=None) as socket:
             listening = asyncio.create_task(self._listen(socket))
             for index, chunk in enumerate(self.chunks()):
-                self.sent.append(due := start + index * CHUNK)
-                await asyncio.sleep(due - time.perf_counter())
+                await asyncio.sleep(start + index * CHUNK - time.perf_counter())
                 await socket.send(chunk.tobytes())
-            self.sent.append(time.perf_counter())
-            await socket.send(json.dumps({"type": "end_turn"}))
+                if index in self.turns:
+                    await socket.send(json.dumps({"type": "end_turn", "text": self.turns[index]}))
+            await socket.send(json.dumps({"type": "cancel_turn", "id": "last"}))
             await listening
 
     async def _listen(self, socket) -> None:
-        while (message := json.loads(await socket.recv())).pop("type") != "turn":
+        while "id" not in (message := json.loads(await socket.recv())):
             self.received.append((time.perf_counter(), message))
 
-    def check(self, detector: valtiming.Detector) -> tuple[bool, list[float]]:
-        """Whether its decisions are `detect`'s, and the seconds from each deciding chunk to its message."""
-        offline = [asdict(decision) for decision in detector.detect(self.pcm, self.rate)]
-        stream = detector.stream(self.rate)
-        deciding = [index for index, chunk in enumerate(self.chunks()) for _ in stream.feed(chunk)]
-        waits = [at - self.sent[index] for index, (at, _) in zip(deciding, self.received, strict=False)]
-        return offline == [message for _, message in self.received], waits
+    def agrees(self) -> bool:
+        return [message for _, message in self.received] == [message for _, message in self.expected]
+
+    def waits(self, kind: str) -> list[float]:
+        """Seconds from when each cause was due, so that a late client counts against the server."""
+        pairs = zip(self.expected, self.received, strict=False)
+        return [at - self.start - index * CHUNK for (index, message), (at, _) in pairs if message["type"] == kind]
 
 
 def make_callers(path: Path, count: int, seconds: int, rate: int) -> list[Caller]:
@@ -87,21 +108,27 @@ async def load(address: str, server: psutil.Process, callers: list[Caller], seco
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("call", metavar="FILE", type=Path, nargs="?", default=EXAMPLE, help="one speaker a channel")
-    parser.add_argument("--streams", type=int, default=100)
-    parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--streams", type=int, default=200)
+    parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--rate", type=int, default=SAMPLE_RATE)
+    parser.add_argument("--model")
     args = parser.parse_args()
     first, *others = sorted(os.sched_getaffinity(0))
     if not others:
         raise SystemExit("the clients need a core of their own")
     print(f"{1 + len(others)} cores, load {os.getloadavg()[0]:.1f} at the start", flush=True)
     callers = make_callers(args.call, args.streams, args.seconds, args.rate)
+    detector = valtiming.load(args.model)
+    for caller in callers:
+        caller.rehearse(detector)
     command = [sys.executable, "-m", "valtiming", "serve", "--port", "0", "--max-connections", str(args.streams)]
+    command += ["--model", args.model] if args.model else []
     os.sched_setaffinity(0, {first})  # the server and all its threads inherit it
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         os.sched_setaffinity(0, others)
         try:
             address = next(found[0] for line in server.stderr if (found := re.search(r"ws://\S+/", line)))
+            threading.Thread(target=server.stderr.read, daemon=True).start()  # or its log would fill the pipe
             own = time.process_time()
             cpu, memory = asyncio.run(load(address, psutil.Process(server.pid), callers, args.seconds))
             own = time.process_time() - own
@@ -112,12 +139,11 @@ def main() -> None:
     print(f"server: {cpu / args.seconds:.0%} of one core, or {each:.2f} ms for each second of a stream")
     print(f"clients: {own / args.seconds:.0%} of a core")
     print("server's memory at each quarter:", ", ".join(f"{one:.0f}" for one in memory), "MB", flush=True)
-    detector = valtiming.load()
-    equal, waits = zip(*(caller.check(detector) for caller in callers), strict=True)
-    print(f"streams whose decisions all equal the offline ones: {sum(equal)} of {len(equal)}")
-    waits = 1000 * np.concatenate(waits)
-    figures = "median {:.1f}, p95 {:.1f}, p99 {:.1f}, most {:.1f}".format(*np.percentile(waits, [50, 95, 99, 100]))
-    print(f"from the deciding chunk to its message, {len(waits)} decisions: {figures} ms")
+    print(f"streams whose messages all equal a Python stream's: {sum(map(Caller.agrees, callers))} of {len(callers)}")
+    for kind, cause in (("utterance", "the deciding chunk"), ("turn", "end_turn")):
+        waits = 1000 * np.concatenate([caller.waits(kind) for caller in callers])
+        figures = "median {:.1f}, p95 {:.1f}, p99 {:.1f}, most {:.1f}".format(*np.percentile(waits, [50, 95, 99, 100]))
+        print(f"from {cause} to its message, {len(waits)} times: {figures} ms")
 
 
 if __name__ == "__main__":

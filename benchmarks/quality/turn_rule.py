@@ -1,4 +1,4 @@
-"""Whether a calm word cancels a turn that validates, and whether calm turns validate. All on stand-in labels.
+"""Whether a turn that ends upset validates, and whether calm turns do. All on stand-in labels, and with no words.
 
 DATA holds corpora with a metadata.csv (file_name, speaker, emotion, split), and `calls` with word times in JSON.
 The calm word is 0.3 to 0.7 s of the same speaker's neutral speech, after 0.4 s of pause. `--split validation` takes
@@ -20,23 +20,25 @@ from valtiming import Decision
 from valtiming.audio import load_audio
 from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.hearing_valtiming import sound_edges
-from valtiming.inference.hints import SURE
 
 PAUSE = np.zeros(round(0.4 * SAMPLE_RATE), np.float32)
 LONG = 8  # sentences in a long calm turn
 Turn = tuple[list[Decision], Decision | None]  # its utterances, and its own decision
 
 
-def reached_by(share: float):
-    return lambda p, seconds: -np.quantile(-p, share, weights=seconds, method="inverted_cdf")
+def reached_by(share: float, end: float = np.inf):
+    def rule(p: np.ndarray, seconds: np.ndarray) -> float:
+        later = seconds.sum() - seconds.cumsum()
+        return -np.quantile(-p, share, weights=np.clip(end - later, 0, seconds), method="inverted_cdf")
+
+    return rule
 
 
 OTHER_RULES = {
     "last utterance": lambda p, seconds: p[-1],
     "highest": lambda p, seconds: p.max(),
-    "mean by length": lambda p, seconds: np.average(p, weights=seconds),
-    "a third of the speech": reached_by(1 / 3),
-    "half of the speech": reached_by(1 / 2),
+    "a third of all the speech": reached_by(1 / 3),
+    **{f"a third of the last {end} s": reached_by(1 / 3, end) for end in (1.5, 2, 3)},
 }
 
 
@@ -74,24 +76,30 @@ def main() -> None:
         utterances = stream.feed(np.concatenate([PAUSE, *(piece for part in parts for piece in (part, PAUSE))]))
         return utterances + stream.end_utterance(), stream.end_turn()
 
-    trailed, single, long, named = [], [], [], []
+    stories, trailed, single, long = [], [], [], []
     for clips in speakers(args.data, args.split):
         neutral = [clip for emotion, clip in clips if emotion == "neutral"]
         for emotion, clip in clips if neutral else []:
             _, turn = alone = hear([clip])
             if emotion == "neutral":
                 single.append(alone)
-            if turn and turn.validate:
-                word = neutral[rng.integers(len(neutral))][: round(rng.uniform(0.3, 0.7) * SAMPLE_RATE)]
-                trailed.append(hear([clip, word]))
-                if turn.emotions and turn.emotion != "neutral":
-                    named.append((turn.emotions[turn.emotion], turn.emotion == emotion))
-        long += [hear(neutral[start : start + LONG]) for start in range(0, len(neutral) - LONG + 1, LONG)]
+            elif turn and turn.validate:
+                word, *calm = (neutral[index] for index in rng.integers(len(neutral), size=1 + rng.integers(LONG + 1)))
+                stories.append(hear([*calm, clip]))
+                if stories[-1][1].validate:
+                    trailed.append(hear([*calm, clip, word[: round(rng.uniform(0.3, 0.7) * SAMPLE_RATE)]]))
+        for start in range(len(neutral) if len(neutral) >= LONG else 0):  # each sentence ends one
+            long.append(hear([neutral[start - back] for back in range(LONG)]))
     *others, held_out = sorted((args.data / "calls").glob("*.opus"))
     calls = [hear([turn]) for path in ([held_out] if args.split == "test" else others) for turn in call_turns(path)]
 
-    sets = {"validating turns, with a calm word added": trailed, "calm turns of one sentence": single}
-    sets |= {f"calm turns of {LONG} sentences": long, "turns of calls": calls}
+    sets = {
+        f"0 to {LONG} calm sentences, then one that validates alone": stories,
+        "those that validate, with a calm word added": trailed,
+        "calm turns of one sentence": single,
+        f"calm turns of {LONG} sentences": long,
+        "turns of calls": calls,
+    }
     for name, turns in sets.items():
         turns = [(utterances, turn) for utterances, turn in turns if turn]
         count = sum(turn.validate for _, turn in turns)
@@ -99,9 +107,6 @@ def main() -> None:
         scores = [np.array([(one.probability, one.end - one.start) for one in heard]).T for heard, _ in turns]
         for rule, probability in OTHER_RULES.items() if args.split == "validation" else []:
             print(f"  {rule}: {sum(probability(*one) >= detector.threshold for one in scores)}")
-    for sure in (0, 0.5, 0.6, 0.7, 0.8, 0.9) if args.split == "validation" else (0, SURE):
-        right = [correct for probability, correct in named if probability >= sure]
-        print(f"at {sure} or more, {len(right)} of {len(trailed)} hints name an emotion, {sum(right)} of them rightly")
 
 
 if __name__ == "__main__":

@@ -21,12 +21,13 @@ def heard(emotion, probability, validate=True):
         (None, None),
     ],
 )
-def test_the_emotion_is_named_only_when_the_model_is_sure(decision, hint):
-    assert Hints()(decision) == hint
+def test_the_emotion_is_named_only_on_request_and_when_the_model_is_sure(decision, hint):
+    assert Hints(sure=0.8)(decision) == hint
+    assert Hints()(decision) == (hint and HINT)
 
 
 def test_each_emotion_has_its_own_japanese_hint():
-    hints = {Hints("ja")(heard(emotion, 0.9)) for emotion in EMOTIONS}
+    hints = {Hints("ja", sure=0.8)(heard(emotion, 0.9)) for emotion in EMOTIONS}
     assert len(hints) == len(EMOTIONS)
     assert not any(letter.isascii() for hint in hints for letter in hint)
 

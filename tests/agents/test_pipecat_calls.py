@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from pipecat.frames.frames import (
     InterimTranscriptionFrame,
+    LLMRunFrame,
     ProposedUserStoppedSpeakingFrame,
     UserStoppedSpeakingFrame,
     VADUserStoppedSpeakingFrame,
@@ -19,7 +20,7 @@ from pipecat.turns.user_start import MinWordsUserTurnStartStrategy
 import calls
 from calls import CALLS, HINT, hinted, page_code, turn, until
 from pipecat_call import Call
-from scripted import calm, scripted_detector, upset
+from scripted import BAD_NEWS, calm, scripted_detector, upset
 from speech import RATE, silence
 from valtiming.pipecat import ValidationDecisionFrame, ValidationHintProcessor, ValidationTurnFrame
 
@@ -126,6 +127,30 @@ def test_what_a_tool_adds_to_the_context_is_kept():
     call = run(calls.the_hint_lasts_through_two_tool_calls_and_no_longer)
     assert str(call.history).count("a tool's note") == 2
     assert call.prompts[0] == [{"role": "user", "content": "words"}, {"role": "developer", "content": HINT}]
+
+
+def test_the_hint_outlasts_a_spoken_filler_but_not_the_answer():
+    async def script(call):
+        call.tool_calls, call.filler = 1, "Let me check."
+        await turn(call, upset(2))
+        await call.reply_to(call.input.push_frame(LLMRunFrame()))
+
+    call = run(script)
+    assert hinted(call) == [True, True, False] and call.filler in str(call.prompts[1])
+
+
+def test_the_bots_voice_spends_the_gap_though_the_reply_is_cut_short():
+    async def script(call):
+        await calls.cancelled_turn(call, upset(2))
+        async with call.agent_speaks():
+            await turn(call, upset(2))
+
+    assert hinted(run(script, min_gap=60)) == [True, False]
+
+
+def test_the_turns_frame_says_what_the_voice_and_the_words_gave():
+    (frame,) = run(lambda call: turn(call, calm(2), text=BAD_NEWS)).passed(ValidationTurnFrame)
+    assert (frame.decision.voice_probability, frame.decision.words_probability) == (0.1, 0.9)
 
 
 def test_a_late_decision_is_dropped_and_not_given_to_the_next_turn(monkeypatch):

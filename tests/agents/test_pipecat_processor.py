@@ -24,7 +24,7 @@ import valtiming
 from calls import pcm_chunks
 from scripted import scripted_detector, upset
 from speech import RATE, monologue, silence, utterance
-from valtiming.inference.stream import Stream
+from valtiming.inference.scorer import UtteranceScorer
 from valtiming.pipecat import ValidationDecisionFrame, ValidationHintProcessor, ValidationTimingProcessor
 
 
@@ -61,8 +61,8 @@ def test_audio_is_unchanged_and_decisions_are_the_detectors(detector, rate, chan
 
 
 def test_a_stuck_model_holds_neither_audio_nor_the_llm(detector, monkeypatch):
-    released, flush = threading.Event(), Stream.flush
-    monkeypatch.setattr(Stream, "flush", lambda stream: released.wait(30) and flush(stream))
+    released, flush = threading.Event(), UtteranceScorer.flush
+    monkeypatch.setattr(UtteranceScorer, "flush", lambda stream: released.wait(30) and flush(stream))
 
     class Release(FrameProcessor):
         async def process_frame(self, frame, direction):
@@ -117,6 +117,6 @@ def test_a_speculative_call_has_the_hint_and_leaves_it_for_the_real_one():
         context = LLMContext([{"role": "user", "content": "words"}])
         return LLMContextUserTurnFrame("words", "", speculation=speculation), LLMContextFrame(context, speculation)
 
-    hint = ValidationHintProcessor(scripted_detector({"anger": 0.9}), min_gap=20, max_wait=30, language="ja")
+    hint = ValidationHintProcessor(scripted_detector({"anger": 0.9}), min_gap=20, max_wait=30, language="ja", sure=0.8)
     frames, _ = run([hint], [UserStartedSpeakingFrame(), *audio(upset(2)), *call(True), *call(False)])
     assert ["怒り" in str(frame.context.messages) for frame in of(LLMContextFrame, frames)] == [True, True]

@@ -1,5 +1,7 @@
-"""`valtiming serve`, as a process on loopback."""
+"""`valtiming serve`, on loopback."""
 
+import asyncio
+import io
 import json
 import os
 import re
@@ -12,7 +14,9 @@ import time
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from http.client import HTTPConnection
+from unittest.mock import Mock
 
+import av
 import numpy as np
 import pytest
 from websockets import ConnectionClosed, InvalidStatus
@@ -20,8 +24,10 @@ from websockets.sync.client import connect
 
 import valtiming
 from calls import page_code, pcm_chunks
-from speech import EXAMPLES, RATE, monologue, mulaw, utterance
+from scripted import BAD_NEWS, Scripted, calm, scripted_detector, upset
+from speech import EXAMPLES, RATE, monologue, mulaw, silence, utterance
 from valtiming.cli import main
+from valtiming.server import Access, Server
 
 UNSET = ("VALTIMING_TOKEN", "ORT_DISABLE_TELEMETRY")
 END_TURN = json.dumps({"type": "end_turn"})
@@ -45,6 +51,20 @@ def port():
 
 
 @pytest.fixture(scope="module")
+def scripted():
+    """The port of a server in this process, whose model's answers a test can set."""
+    server = Server(scripted_detector(), {"silence": 0.3}, Access("127.0.0.1", None, []), 8)
+    loop, listening = asyncio.new_event_loop(), server.listening("127.0.0.1", 0)
+    port = loop.run_until_complete(listening.__aenter__())
+    (thread := threading.Thread(target=loop.run_forever)).start()
+    yield port
+    asyncio.run_coroutine_threadsafe(listening.__aexit__(None, None, None), loop).result()
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    loop.close()
+
+
+@pytest.fixture(scope="module")
 def starter():
     return valtiming.load()
 
@@ -65,10 +85,18 @@ def status(*arguments, **options):
         return error.response.status_code
 
 
-def say(socket, data, size=640):
+def tell(socket, kind, **fields):
+    socket.send(json.dumps({"type": kind, **fields}))
+
+
+def send(socket, data, size=640):
     for start in range(0, len(data), size):
         socket.send(data[start : start + size])
-    socket.send(END_TURN)
+
+
+def say(socket, data, size=640, **fields):
+    send(socket, data, size)
+    tell(socket, "end_turn", **fields)
     messages = [json.loads(socket.recv(30))]
     while messages[-1]["type"] != "turn":
         messages.append(json.loads(socket.recv(30)))
@@ -94,9 +122,10 @@ def test_decisions_are_the_offline_ones(port, starter, rate, size):
     assert messages == expected(starter, np.frombuffer(data, "<i2"), rate) and len(messages) == 4
 
 
-def test_mulaw(port, starter):
-    data, decoded = mulaw(monologue(2))
-    with client(port, "/?rate=8000&format=mulaw") as socket:
+@pytest.mark.parametrize(("name", "subtype"), [("mulaw", "ULAW"), ("alaw", "ALAW")])
+def test_a_telephones_formats(port, starter, name, subtype):
+    data, decoded = mulaw(monologue(2), subtype)
+    with client(port, f"/?rate=8000&format={name}") as socket:
         assert say(socket, data, 160) == expected(starter, decoded, 8000)
 
 
@@ -120,6 +149,100 @@ def test_min_gap_counts_between_turns(port):
         assert [say(socket, pcm(monologue(2)))[-1]["validate"] for _ in range(2)] == [True, False]
 
 
+def test_the_words_count_and_the_id_comes_back(scripted):
+    with client(scripted) as socket:
+        both, words = say(socket, pcm(calm()), text=BAD_NEWS, id="a")[-1], say(socket, b"", text=BAD_NEWS, id=2)[-1]
+        tell(socket, "cancel_turn", id=3)
+        assert json.loads(socket.recv(30)) == {"type": "ok", "id": 3}
+    found = [(one["id"], one["voice_probability"], one["words_probability"], one["validate"]) for one in (both, words)]
+    assert found == [("a", 0.1, 0.9, True), (2, None, 0.9, True)]
+
+
+def test_speech_before_a_minute_of_silence_is_no_part_of_the_turn(scripted):
+    with client(scripted) as socket:
+        first, second, turn = say(socket, pcm(np.concatenate([upset(1), silence(60), calm(2)])), 32_000)
+    assert first["validate"] and turn == second | {"type": "turn"}
+
+
+def test_time_with_no_audio_counts_toward_the_gap_of_utterances_and_turns_alike(scripted, monkeypatch):
+    with client(scripted, "/?rate=16000&min_gap=20") as socket:
+        messages = say(socket, pcm(upset()))
+        monkeypatch.setattr("valtiming.inference.turn.time", Mock(monotonic=lambda: time.monotonic() + 22))
+        messages += say(socket, pcm(upset()))
+    assert [message["validate"] for message in messages] == [True] * 4
+
+
+def test_an_utterance_ends_when_its_packets_stop(scripted):
+    with client(scripted) as socket:
+        send(socket, pcm(upset()))
+        assert json.loads(socket.recv(30))["type"] == "utterance"
+        assert [(message["type"], message["validate"]) for message in say(socket, b"")] == [("turn", True)]
+
+
+def test_a_robot_says_when_it_speaks_and_can_cancel_a_turn(scripted):
+    def validates(samples):
+        return say(socket, pcm(samples))[-1]["validate"]
+
+    with client(scripted, "/?rate=16000&min_gap=60") as socket:
+        tell(socket, "agent_started")
+        send(socket, pcm(upset()))  # its echo
+        tell(socket, "agent_stopped")
+        assert not validates(calm()) and validates(upset())
+        tell(socket, "cancel_turn")
+        assert not validates(calm()) and validates(upset()) and validates(calm(1))  # no reply has been spoken
+        tell(socket, "agent_started")
+        send(socket, pcm(upset()))
+        tell(socket, "user_started", ago=2)
+        turn = say(socket, b"")[-1]
+        assert (turn["probability"], turn["validate"]) == (0.9, False)
+
+
+def test_a_message_that_makes_no_sense_gets_an_error_and_the_call_goes_on(scripted):
+    causes = {
+        "hello": "JSON object",
+        "[" * 9999: "JSON object",
+        '{"type": ["end_turn"]}': "type must be",
+        '{"type": "end_turn", "text": 5}': "text must be a string",
+        '{"type": "end_turn", "transcript": "private"}': "only id and text",
+        '{"type": "end_turn", "id": {}}': "id must be",
+        '{"type": "user_started", "ago": -1}': "ago must be 0",
+        '{"type": "reset", "id": 7}': "cancel_turn",
+    }
+    with client(scripted) as socket:
+        send(socket, pcm(np.concatenate([upset(), silence(1)])))
+        socket.recv(30)
+        for message, cause in causes.items():
+            socket.send(message)
+            error = json.loads(socket.recv(30))
+            assert error["type"] == "error" and cause in error["message"] and "private" not in error["message"]
+        socket.send(iter(['{"type": ', '"end_turn"}']))  # in two frames
+        assert error["id"] == 7 and json.loads(socket.recv(30))["validate"]
+
+
+@pytest.mark.parametrize(("container", "codec"), [("webm", "libopus"), ("mp4", "aac"), ("ogg", "libopus")])
+def test_a_browsers_recording_is_refused(scripted, container, codec):
+    with av.open(file := io.BytesIO(), "w", container) as output:
+        stream = output.add_stream(codec, RATE, layout="mono")
+        frame = av.AudioFrame.from_ndarray(calm()[None], "flt", "mono")
+        frame.sample_rate = RATE
+        output.mux([*stream.encode(frame), *stream.encode()])
+    with client(scripted) as socket, pytest.raises(ConnectionClosed, match=r"1008.*not raw PCM"):
+        socket.send(file.getvalue()[:1])
+        say(socket, file.getvalue()[1:])
+
+
+def test_a_pong_may_wait_behind_audio_but_a_dead_client_is_dropped(scripted, monkeypatch):
+    read = Scripted.read
+    monkeypatch.setattr(Scripted, "read", lambda *arguments: time.sleep(0.02) or read(*arguments))
+    monkeypatch.setattr("valtiming.server.connection.KEEPALIVE", 0.5)
+    with client(scripted, "/?rate=16000&peek=0.2", max_queue=None) as socket:
+        messages = say(socket, pcm(monologue(2)) * 7, 1 << 16)  # seconds of work, sent at once
+        assert sum(message["type"] == "utterance" for message in messages) == 14
+        socket.protocol.send_frame = lambda frame: None  # no more pongs
+        with pytest.raises(ConnectionClosed):
+            socket.recv(30)
+
+
 def test_the_pages_client(port, monkeypatch, capsys):
     monkeypatch.chdir(EXAMPLES.parent)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -137,7 +260,7 @@ def test_the_pages_client(port, monkeypatch, capsys):
         ("rate=fast", "rate must be a number"),
         ("rate=nan", "sampling rate"),
         ("rate=8000&rate=16000", "twice"),
-        ("rate=8000&format=alaw", "sample format"),
+        ("rate=8000&format=opus", "sample format"),
         ("rate=8000&channels=2", "unknown option 'channels'"),
         ("rate=8000&threshold=50", "threshold"),
         ("rate=8000&peek=0", "peek"),
@@ -152,15 +275,13 @@ def test_a_bad_address_is_refused_with_its_cause(port, query, cause):
 @pytest.mark.parametrize(
     ("message", "code", "cause"),
     [
-        ("hello", 1008, "end_turn"),
-        ('{"type": "reset"}', 1008, "end_turn"),
         (b"RIFF" + bytes(40), 1008, "not raw PCM"),
         (np.full(9000, np.nan, "<f4").tobytes(), 1008, "NaN"),
         (bytes((1 << 20) + 4), 1009, ""),
     ],
-    ids=["text", "type", "file", "nan", "size"],
+    ids=["file", "nan", "size"],
 )
-def test_a_bad_message_closes_with_its_cause(port, message, code, cause):
+def test_bad_audio_closes_with_its_cause(port, message, code, cause):
     with client(port, "/?rate=16000&format=f32le") as socket, pytest.raises(ConnectionClosed) as caught:
         socket.send(message)
         socket.recv(30)
@@ -177,18 +298,24 @@ def test_a_foreign_page_cannot_connect(port):
 def health(port):
     connection = HTTPConnection("127.0.0.1", port, timeout=30)
     connection.request("GET", "/health")
-    return json.load(connection.getresponse())
+    response = connection.getresponse()
+    return response.status, json.load(response)
 
 
 def test_the_token_and_the_limit_on_connections():
-    with serving("--max-connections", "2", VALTIMING_TOKEN="sesame") as (_, port):
+    with serving("--max-connections", "2", VALTIMING_TOKEN="ses+ame") as (process, port):
+        assert health(port) == (200, {"status": "ok", "connections": 0})
         assert [status(port, f"/?rate=8000{token}") for token in ("", "&token=wrong", "&token=%E3%81%82")] == [401] * 3
-        path = "/?rate=8000&token=sesame"
+        path = "/?rate=8000&token=ses+ame"
         assert status(port, path, origin="https://page.test") == 403
-        with client(port, additional_headers={"Authorization": "Bearer sesame"}), client(port, path):
+        with client(port, additional_headers={"Authorization": "Bearer ses+ame"}), client(port, path):
             assert status(port, path) == 503
-            assert health(port) == {"status": "ok"}
+            assert health(port) == (503, {"status": "full", "connections": 2})
         assert any(status(port, path) == 101 or time.sleep(0.1) for _ in range(50))
+        process.terminate()
+        log = process.stderr.read()
+    assert re.findall(r"Refused 127.0.0.1 port \d+: (\d+)", log)[:5] == ["401"] * 3 + ["403", "503"]
+    assert "ses" not in log and "wrong" not in log
 
 
 @pytest.mark.parametrize(
@@ -225,18 +352,21 @@ def test_a_client_that_never_reads_holds_up_nobody_and_is_dropped(port):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_it_stops_cleanly_and_leaves_no_file(stop, tmp_path):
+def test_it_answers_before_it_stops_and_leaves_no_file_and_no_words(stop, tmp_path):
     with (
         serving(cwd=tmp_path, TMPDIR=str(tmp_path)) as (process, port),
         client(port) as socket,
     ):
-        say(socket, pcm(monologue(1)))
         with client(port) as dead:
             dead.socket.shutdown(sockets.SHUT_RDWR)
+        send(socket, pcm(monologue(4)))
+        tell(socket, "end_turn", text=BAD_NEWS)
         process.send_signal(stop)
-        with pytest.raises(ConnectionClosed) as caught:
-            socket.recv(30)
-        assert (caught.value.rcvd.code, process.wait(30), process.stderr.read()) == (1001, 0, "")
+        assert [json.loads(message)["type"] for message in socket] == ["utterance"] * 4 + ["turn"]
+        assert (socket.close_code, process.wait(30)) == (1001, 0)
+        log = process.stderr.read()
+    assert log.count("Connected 127.0.0.1") == log.count("Closed 127.0.0.1") == 2
+    assert "mother" not in log and "Traceback" not in log
     assert not list(tmp_path.iterdir())
 
 

@@ -1,7 +1,8 @@
 """Calls that every agent framework must get right. Each takes a framework's `Call`, and asserts on its LLM's prompts.
 
-A `Call` has `send(samples, rate)`, `finish_turn()`, `type_message(text)`, `agent_speaks()`, `muted()` and `prompts`.
-`finish_turn` gives the transcript, and `type_message` the text; both wait for the reply.
+A `Call` has `send(samples, rate)`, `finish_turn(text)`, `type_message(text)`, `agent_speaks()`, `muted()` and
+`prompts`. `finish_turn` gives the transcript, and `type_message` the text; both wait for the reply. While `stalls` is
+true the LLM never answers, and they wait only for it to be called.
 """
 
 import asyncio
@@ -13,7 +14,7 @@ from unittest.mock import patch
 import numpy as np
 from scipy.signal import resample_poly
 
-from scripted import calm, upset, word
+from scripted import BAD_NEWS, calm, upset, word
 from speech import RATE, silence
 
 PATIENCE = 20  # seconds
@@ -44,11 +45,11 @@ def hinted(call):
     return [HINT in str(prompt) for prompt in call.prompts]
 
 
-async def turn(call, *utterances, rate=RATE):
+async def turn(call, *utterances, text="words", rate=RATE):
     for utterance in utterances:
         await call.send(np.concatenate([utterance, silence(0.4)]), rate)
     await call.send(silence(0.3), rate)
-    await call.finish_turn()
+    await call.finish_turn(text)
 
 
 async def a_calm_word_does_not_cancel_the_hint_and_the_next_turn_has_none(call):
@@ -105,9 +106,51 @@ async def the_hint_lasts_through_two_tool_calls_and_no_longer(call):
     assert hinted(call) == [True, True, True, False]
 
 
+async def a_story_that_ends_upset_gets_the_hint(call):
+    await turn(call, *[calm(2)] * 4, upset(2))
+    assert hinted(call) == [True]
+
+
+async def a_reply_that_is_never_spoken_spends_no_gap(call):
+    await cancelled_turn(call, upset(2))
+    await turn(call, upset(2))
+    await turn(call, upset(2))
+    assert hinted(call) == [True, True, False]
+
+
+async def one_reply_answers_both_an_upset_turn_and_the_calm_one_that_cut_in(call):
+    await cancelled_turn(call, upset(2)[:RATE])
+    await turn(call, calm(1))
+    await turn(call, calm(2))
+    assert hinted(call) == [True, True, False]
+
+
+async def bad_news_in_a_calm_voice_gets_the_hint(call):
+    await turn(call, calm(2), text=BAD_NEWS)
+    await turn(call, calm(2))
+    assert hinted(call) == [True, False]
+
+
+async def the_words_can_be_left_unread(call):
+    await turn(call, calm(2), text=BAD_NEWS)
+    assert hinted(call) == [False]
+
+
+async def cancelled_turn(call, utterance):
+    call.stalls = True
+    await turn(call, utterance)
+    call.stalls = False
+    await call.send(silence(0.3), RATE)
+
+
 CALLS = {
+    a_story_that_ends_upset_gets_the_hint: {},
+    a_reply_that_is_never_spoken_spends_no_gap: {"min_gap": 60},
+    one_reply_answers_both_an_upset_turn_and_the_calm_one_that_cut_in: {},
+    bad_news_in_a_calm_voice_gets_the_hint: {},
+    the_words_can_be_left_unread: {"words": False},
     a_calm_word_does_not_cancel_the_hint_and_the_next_turn_has_none: {},
-    two_upset_sentences_in_a_turn_get_one_hint: {"min_gap": 20},
+    two_upset_sentences_in_a_turn_get_one_hint: {"min_gap": 60},
     the_agents_echo_gets_no_hint_and_nor_does_a_typed_message: {},
     a_message_typed_after_an_upset_turn_has_no_hint: {},
     the_user_can_barge_in: {},

@@ -49,6 +49,7 @@ class Llm(LLMService):
         self.register_function("look_up", self._look_up)
 
     async def _look_up(self, params):
+        await until(lambda: not self._call.filler or self._call.filler in str(self._call.history))
         params.context.add_message({"role": "developer", "content": "a tool's note"})
         await params.result_callback({"found": True})
 
@@ -60,7 +61,11 @@ class Llm(LLMService):
         call = self._call
         call.prompts.append(list(self.get_llm_adapter().get_messages(frame.context)))
         await self.push_frame(frames.LLMFullResponseStartFrame())
+        if call.stalls:
+            await asyncio.Event().wait()
         if call.tool_calls:
+            if call.filler:
+                await self.push_frame(frames.LLMTextFrame(call.filler))
             call.tool_calls -= 1
             name = f"call-{call.tool_calls}"
             await self.run_function_calls([frames.FunctionCallFromLLM("look_up", name, {}, frame.context)])
@@ -70,8 +75,8 @@ class Llm(LLMService):
 
 
 class Call:
-    def __init__(self, start=None, **params):
-        self.prompts, self.tool_calls = [], 0
+    def __init__(self, start=None, llm=None, **params):
+        self.prompts, self.tool_calls, self.stalls, self.filler = [], 0, False, None
         self.context, self._mute = LLMContext(), Switch()
         stop = [SpeechTimeoutUserTurnStopStrategy(user_speech_timeout=0.01)]
         params = {"user_turn_stop_timeout": PATIENCE, "audio_idle_timeout": PATIENCE, **params}
@@ -79,7 +84,7 @@ class Call:
         params.setdefault("user_turn_strategies", UserTurnStrategies(start=start, stop=stop))
         params = LLMUserAggregatorParams(user_mute_strategies=[self._mute], **params)
         self.user, self.assistant = LLMContextAggregatorPair(self.context, user_params=params)
-        self.input, self.stt, self.llm, self.tts, self.output = Relay(), Relay(), Llm(self), Relay(), Relay()
+        self.input, self.stt, self.llm, self.tts, self.output = Relay(), Relay(), llm or Llm(self), Relay(), Relay()
 
     def pipeline(self, *processors):
         return Pipeline([self.input, self.stt, self.user, *processors, self.llm, self.tts, self.output, self.assistant])
@@ -112,8 +117,8 @@ class Call:
     async def transcribe(self, text):
         await self.stt.push_frame(frames.TranscriptionFrame(text, "user", "", finalized=True))
 
-    async def finish_turn(self):
-        await self.reply_to(self.transcribe("words"))
+    async def finish_turn(self, text="words"):
+        await self.reply_to(self.transcribe(text))
 
     async def type_message(self, text):
         message = frames.LLMMessagesAppendFrame([{"role": "user", "content": text}], run_llm=True)
@@ -125,7 +130,7 @@ class Call:
         await until(lambda: self._replies() > before)
 
     def _replies(self):
-        return self.history.count({"role": "assistant", "content": "reply"})
+        return len(self.prompts) if self.stalls else self.history.count({"role": "assistant", "content": "reply"})
 
     @asynccontextmanager
     async def agent_speaks(self):

@@ -1,4 +1,9 @@
-"""A detector whose answers a test can set by what it says: speech that carries a whistle is upset."""
+"""A detector whose answers a test can set by what it says: speech that carries a whistle is upset.
+
+It reads words too: any text with "died" in it is bad news.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -7,11 +12,13 @@ from valtiming.inference.backends import Backend
 from valtiming.inference.decision import Reading
 from valtiming.inference.detector import Detector
 
+BAD_NEWS = "My mother died last week."
 _WHISTLE = 3000  # Hz: low enough for a telephone
 
 
 class Scripted(Backend):
     name = "scripted"
+    reads_words = True
 
     def __init__(self, emotions=None):
         self.emotions = emotions
@@ -21,7 +28,14 @@ class Scripted(Backend):
         pieces = np.pad(clip.samples, (0, -len(clip.samples) % 4000)).reshape(-1, 4000)
         powers = np.abs(np.fft.rfft(pieces)) ** 2
         whistled = (powers[:, _WHISTLE // 4] > 0.02 * powers.sum(axis=1)).any()
-        return Reading(0.9 if whistled else 0.1, self.emotions)
+        probability = 0.9 if whistled else 0.1
+        return Reading(probability, self.emotions, voice_probability=probability)
+
+    def add_words(self, reading, text):
+        if not (text and text.strip()):
+            return reading
+        words, reading = 0.9 if "died" in text else 0.1, reading or Reading(0.0)
+        return replace(reading, probability=max(reading.probability, words), words_probability=words)
 
 
 def scripted_detector(emotions=None):

@@ -64,9 +64,9 @@ def write_corpus(folder, speakers=5, clips=8):
     return Path(folder)
 
 
-def mulaw(samples):
+def mulaw(samples, subtype="ULAW"):
     """16 kHz samples as a telephone's bytes, and the 8 kHz samples that libsndfile reads back from them."""
-    file, kind = io.BytesIO(), {"format": "RAW", "subtype": "ULAW"}
+    file, kind = io.BytesIO(), {"format": "RAW", "subtype": subtype}
     soundfile.write(file, resample_poly(samples, 1, 2), 8000, **kind)
     data = file.getvalue()
     return data, soundfile.read(io.BytesIO(data), dtype="int16", samplerate=8000, channels=1, **kind)[0]

@@ -17,22 +17,22 @@ logger = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--input", choices=("mic", "stdin"), help="default: standard input if it is piped, else mic")
-    parser.add_argument("--rate", metavar="HZ", type=int, help="of the audio (16000, or 8000 for mulaw)")
+    parser.add_argument("--rate", metavar="HZ", type=int, help="of the audio (16000, or 8000 for mulaw and alaw)")
     parser.add_argument(
         "--sample-format",
         metavar="F",
         default="s16le",
-        help="of the mono audio on standard input: s16le, s32le, f32le or mulaw",
+        help="of the mono audio on standard input: s16le, s32le, f32le, mulaw or alaw",
     )
     parser.add_argument("--mic", metavar="NAME", help="part of the input device's name (default: the system's)")
     add_detector_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from valtiming.audio.pcm import PcmBuffer
+    from valtiming.audio.pcm import G711, PcmBuffer
 
     audio = PcmBuffer(args.sample_format)
-    rate = args.rate if args.rate is not None else 8000 if args.sample_format == "mulaw" else 16_000
+    rate = args.rate if args.rate is not None else 8000 if args.sample_format in G711 else 16_000
     from_mic = args.input == "mic" or (not args.input and (args.mic or sys.stdin.isatty()))
     if from_mic and args.sample_format != "s16le":
         raise ValTimingError("--sample-format describes standard input, but the microphone is being heard")

@@ -5,10 +5,12 @@ import logging
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from valtiming.errors import ValTimingError
 from valtiming.inference.conversation import Conversation
+from valtiming.inference.decision import Decision
 from valtiming.inference.detector import Detector, load
 
 Model = Detector | str | os.PathLike[str]
@@ -21,13 +23,20 @@ class Background:
     """Runs the conversation's methods in one thread, in the order asked. An error is reported, and the call goes on."""
 
     def __init__(
-        self, model: Model, threshold: float | None, min_gap: float, max_wait: float, report: Callable[[Exception], Any]
+        self,
+        model: Model,
+        threshold: float | None,
+        min_gap: float,
+        words: bool,
+        max_wait: float,
+        report: Callable[[Exception], Any],
     ) -> None:
         if not model:
             raise ValTimingError("name a model: the starter was not trained on validation timing, so it is no default")
         if not max_wait >= 0:
             raise ValTimingError(f"max_wait must be 0 seconds or more, not {max_wait}")
-        self._conversation = Conversation(model if isinstance(model, Detector) else load(model), threshold, min_gap)
+        detector = model if isinstance(model, Detector) else load(model)
+        self._conversation = Conversation(detector, threshold, min_gap, words)
         self._max_wait, self._report = max_wait, report
         self._thread = ThreadPoolExecutor(1, "valtiming")  # it ends when this object is collected
 
@@ -43,6 +52,11 @@ class Background:
                 return None
 
         return loop.run_in_executor(self._thread, run)
+
+    def watch(self, listener: Callable[[Decision | None], Any] | None) -> None:
+        """`Conversation.watch`, with the listener called on the event loop."""
+        call = asyncio.get_running_loop().call_soon_threadsafe
+        self.start(Conversation.watch, listener and partial(call, listener))
 
     async def in_time(self, result: "asyncio.Future[T]") -> T | None:
         """The result, or None if it takes over `max_wait`. The work goes on either way."""

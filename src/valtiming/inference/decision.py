@@ -68,10 +68,10 @@ class Policy:
             self.remember(decision)
         return decision
 
-    def answer(self, heard: Decision, waited: float = 0.0) -> Decision:
-        """Starts no gap. At least `waited` seconds have passed since the last validation, whatever the audio says."""
+    def answer(self, heard: Decision) -> Decision:
+        """Starts no gap."""
         last = self._last.get((heard.channel, heard.speaker), -math.inf)
-        rested = max(heard.end - last, waited) >= self.min_gap
+        rested = heard.end - last >= self.min_gap
         return replace(heard, validate=bool(heard.probability >= self.threshold and rested))
 
     def remember(self, validation: Decision) -> None:

@@ -22,6 +22,7 @@ from valtiming.inference import store
 from valtiming.inference.backends import Backend, Clip, TorchBackend, load_torch_model, onnx_backend
 from valtiming.inference.decision import Decision, Policy, Reading, decide
 from valtiming.inference.hearing import heard_part
+from valtiming.inference.scorer import UtteranceScorer
 from valtiming.inference.stream import Stream
 from valtiming.runtime import onnx_session
 
@@ -86,14 +87,14 @@ class Detector:
             segments: Utterances to score, in place of those that the VAD would find. Each may carry its `text`.
         """
         threshold = self.threshold if threshold is None else threshold
-        policy = Policy(threshold, min_gap)
+        Policy(threshold, min_gap)  # refuses bad options before any work
         blocks = _source(audio, sampling_rate)
         try:
             if segments is not None:
                 return decide(self._score_segments(blocks, segments, channel), threshold, min_gap)
-            stream = Stream(self._backend, self.hearing, route(blocks(), channel), policy, SAMPLE_RATE, silence)
-            decisions = [decision for block in blocks() for decision in stream.feed(block)] + stream.flush()
-            return sorted(decisions, key=lambda decision: (decision.end, decision.channel))
+            scorer = UtteranceScorer(self._backend, self.hearing, route(blocks(), channel), SAMPLE_RATE, silence)
+            found = [utterance.decision() for block in blocks() for utterance in scorer.feed(block)]
+            return decide(found + [utterance.decision() for utterance in scorer.flush()], threshold, min_gap)
         except ValTimingError as error:
             if isinstance(audio, str | os.PathLike) and not str(error).startswith(f"{audio}: "):
                 raise ValTimingError(f"{audio}: {error}") from error
@@ -108,9 +109,8 @@ class Detector:
         silence: float = DEFAULT_SILENCE,
     ) -> Stream:
         """Start listening to one speaker's mono audio. The options are those of `detect`."""
-        policy = Policy(self.threshold if threshold is None else threshold, min_gap)
-        routing = route([np.empty((1, 0), np.float32)])
-        return Stream(self._backend, self.hearing, routing, policy, sampling_rate, silence)
+        threshold = self.threshold if threshold is None else threshold
+        return Stream(self._backend, self.hearing, sampling_rate, threshold, min_gap, silence)
 
     def _score_segments(
         self, blocks: Callable[[], Iterable[Samples]], segments: Sequence[Segment], channel: Channel

@@ -1,12 +1,16 @@
 """What an agent's LLM is told when a turn calls for validation."""
 
 import logging
+import math
 from collections.abc import Callable
 
 from valtiming.errors import ValTimingError
 from valtiming.inference.decision import Decision
 
-SURE = 0.8  # the least probability at which an emotion is named
+TOO_LATE = (
+    "valtiming: the speech-to-speech model began its reply before the turn was decided, so it got no hint; "
+    "let it wait for 0.5 s of silence, or leave turn detection to the framework"
+)
 
 Wording = Callable[[Decision, str | None], str | None]
 
@@ -33,20 +37,23 @@ class Hints:
     Args:
         language: "en" or "ja", for the built-in wording.
         wording: In place of that, a text, or a function of the decision and the emotion that returns a text or None.
-            The emotion is None unless the model is sure of it.
-        sure: The probability that an emotion must reach.
+            The emotion is None unless `sure` lets it be named.
+        sure: Name the emotion if its probability reaches this. By default none is named, since on unfamiliar speech
+            the name is more often wrong than right.
     """
 
-    def __init__(self, language: str | None = None, wording: str | Wording | None = None, sure: float = SURE) -> None:
+    def __init__(
+        self, language: str | None = None, wording: str | Wording | None = None, sure: float | None = None
+    ) -> None:
         if language is not None and language not in _HINTS:
             raise ValTimingError(
                 f"the hint's language must be {' or '.join(_HINTS)}, not {language!r}; or give wording"
             )
         if language is not None and wording is not None:
             raise ValTimingError("give the hint's language or its wording, not both")
-        if not 0 <= sure <= 1:
+        if sure is not None and not 0 <= sure <= 1:
             raise ValTimingError(f"sure must be from 0 to 1, not {sure}")
-        self._language, self._wording, self._sure = language or "en", wording, sure
+        self._language, self._wording, self._sure = language or "en", wording, math.inf if sure is None else sure
 
     def __call__(self, decision: Decision | None) -> str | None:
         if decision is None or not decision.validate:

@@ -1,144 +1,141 @@
-"""Decisions on audio that is still arriving."""
+"""Decisions on one speaker's live audio: for each utterance, and for each turn."""
+
+from collections import deque
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from valtiming.audio.channels import Routing
-from valtiming.audio.samples import SAMPLE_RATE, Resampler, Samples, as_channels, in_blocks
-from valtiming.audio.utterances import Cutter
-from valtiming.audio.vad import Segmenter, Span
+from valtiming.audio.channels import route
+from valtiming.audio.samples import Samples, as_channels
+from valtiming.errors import ValTimingError
 from valtiming.hearing_valtiming import Hearing
 from valtiming.inference.backends import Backend
-from valtiming.inference.decision import Decision, Policy, Reading
-from valtiming.inference.hearing import Voice
-from valtiming.inference.turn import Turns
+from valtiming.inference.decision import Decision
+from valtiming.inference.scorer import Utterance, UtteranceScorer
+from valtiming.inference.turn import LivePolicy, Turn
 
-_PAUSE = SAMPLE_RATE // 8  # a shorter gap in speech is seldom its end
-_ROUNDING = 8  # samples: the resampler may give a few more than its share of a chunk
+_HELD = 10  # the most seconds that a barge-in reaches back
 
 
 class Stream:
-    """One speaker's live audio; made by `Detector.stream`. Use each stream from one thread at a time."""
+    """Made by `Detector.stream`. Use each stream from one thread at a time. Times count the audio given to `feed`.
+
+    Sound during an agent's speech may be its echo. So it is held back, and dropped unless the user is said to speak.
+    Each method that returns a list gives the decisions on the utterances that it ended.
+    """
 
     def __init__(
-        self, backend: Backend, hearing: Hearing, routing: Routing, policy: Policy, sampling_rate: int, silence: float
+        self, backend: Backend, hearing: Hearing, sampling_rate: int, threshold: float, min_gap: float, silence: float
     ) -> None:
-        self._routing, self._policy = routing, policy
-        self._rate, self._channels = sampling_rate, routing.weights.shape[1]
-        self._resampler = Resampler(sampling_rate, self._channels)
-        self._cutter = Cutter(routing, silence)
-        self._listeners = [_Listener(backend, hearing, silence, channel) for channel in routing.channels]
-        self._turns = Turns(policy.threshold, policy.min_gap)
-        self._waiting: list[Samples] = []
-        self._slack = 0
+        self._policy = LivePolicy(threshold, min_gap)
+        self._scorer = UtteranceScorer(backend, hearing, route([np.empty((1, 0), np.float32)]), sampling_rate, silence)
+        self.turn = Turn(backend, threshold, min_gap)
+        self._rate = int(sampling_rate)
+        self._held: deque[Samples] = deque()
+        self._fed = self._held_from = self._dropped = 0  # in samples
+        self._agent_speaks: bool | None = None  # None until the caller has said
+        self._user_speaks = False
+
+    @property
+    def time(self) -> float:
+        """The seconds of audio so far."""
+        return self._fed / self._rate
 
     @property
     def slack(self) -> int:
         """No utterance can end within this many more samples, so `feed` only keeps them until the rest have come."""
-        return self._slack
+        return self._rate if self._holding else self._scorer.slack
 
     def feed(self, chunk: ArrayLike) -> list[Decision]:
-        """Hear a chunk of any length. Returns the decisions for the utterances that just ended."""
-        samples = as_channels(chunk, self._channels)
-        self._slack -= samples.shape[1]
-        if self._slack >= 0:
-            self._waiting.append(samples.copy())
-            return []
-        self._waiting.append(samples)
-        return self._catch_up()
+        """Hear a chunk of any length."""
+        samples = as_channels(chunk, 1)
+        if not self._held:
+            self._held_from = self._fed
+        self._fed += samples.shape[1]
+        if not self._holding:
+            return self._decide(self._scorer.feed(samples))
+        self._held.append(samples.copy())
+        return self._drop_held(until=self._fed - _HELD * self._rate)
 
     def peek(self) -> Decision | None:
         """The decision that the utterance in progress would get if it ended now. It changes no later decision."""
-        self._catch_up()
-        speech = self._cutter.segmenters[0].current
-        return self._policy.answer(self._listeners[0].judge(speech)[1]) if speech else None
-
-    def end_turn(self) -> Decision | None:
-        """One decision on all the speech since the last call, with any still in progress. None if there was none."""
-        self.end_utterance()
-        return self._turns.end()
+        utterance = None if self._holding else self._scorer.peek()
+        return self._policy.answer(self._in_time(utterance).decision()) if utterance else None
 
     def end_utterance(self) -> list[Decision]:
         """`flush` during speech. In a pause it does nothing, so later decisions stay those of an unbroken recording."""
-        self._catch_up()
-        return self.flush() if any(segmenter.current for segmenter in self._cutter.segmenters) else []
+        return self._decide(self._scorer.end_utterance())
 
     def flush(self) -> list[Decision]:
         """End the utterance in progress, and decide on it. The stream can be fed again afterwards."""
-        self._catch_up()
-        ended = self._hear(self._resampler.flush())
-        self._resampler = Resampler(self._rate, self._channels)
-        decisions = self._decide(ended + self._cutter.flush())
-        for listener in self._listeners:
-            listener.voice.reopen()
-        self._slack = 0
-        return decisions
+        return self._decide(self._scorer.flush())
 
-    def _catch_up(self) -> list[Decision]:
-        """The resampler and the VAD cost little more for several short chunks than for one."""
-        if not self._waiting:
-            return []
-        samples = self._waiting[0] if len(self._waiting) == 1 else np.concatenate(self._waiting, axis=1)
-        self._waiting, self._slack = [], 0
-        blocks = in_blocks(self._resampler.feed(samples))
-        decisions = [decision for block in blocks for decision in self._decide(self._hear(block))]
-        idle = min(map(_Listener.idle_for, self._listeners, self._cutter.segmenters))
-        self._slack = max((idle - _ROUNDING) * int(self._rate) // SAMPLE_RATE, 0)
-        return decisions
+    def end_turn(self, text: str | None = None) -> Decision | None:
+        """One decision on the turn, with any speech in progress. None if it has no speech and no readable words.
 
-    def _hear(self, block: Samples) -> list[tuple[int, Span]]:
-        for listener, samples in zip(self._listeners, self._routing.voices(block), strict=True):
-            listener.voice.append(samples)
-        return self._cutter.feed(block)
-
-    def _decide(self, ended: list[tuple[int, Span]]) -> list[Decision]:
-        heard = [self._listeners[voice].conclude(speech) for voice, speech in ended]
-        for listener, segmenter in zip(self._listeners, self._cutter.segmenters, strict=True):
-            if segmenter.current:
-                listener.work_ahead(segmenter.current)
-            listener.voice.forget(segmenter.current or (segmenter.earliest, segmenter.earliest))
-        decisions = [self._policy.decide(one) for one in sorted(heard, key=lambda one: (one.end, one.channel))]
-        for decision in decisions:
-            self._turns.add(decision)
-        return decisions
-
-
-class _Listener:
-    """Scores one voice's utterances, as far as it can before they are known to have ended."""
-
-    def __init__(self, backend: Backend, hearing: Hearing, silence: float, channel: int) -> None:
-        self.voice = Voice(hearing, silence)
-        self._backend, self._block, self._channel = backend, hearing.block_samples, channel
-        self._pause = max(self.voice.after, _PAUSE)
-        self._encoded_to = 0
-        self._ready: dict[Span, tuple[Span, Reading]] = {}
-
-    def idle_for(self, segmenter: Segmenter) -> int:
-        """The fewest samples before an utterance can end, or pause long enough to be scored ahead."""
-        passed = self.voice.position - segmenter.soonest_end
-        return (segmenter.silence if passed >= self._pause else min(self._pause, segmenter.silence)) - passed
-
-    def work_ahead(self, speech: Span) -> None:
-        """A compact model encodes each block once it is spoken, and the rest in a pause that may be the end."""
-        if not self._block or speech in self._ready:
-            return
-        if self.voice.position >= speech[1] + self._pause:
-            self._ready = {speech: self._read(speech)}
-        elif speech[1] - max(self._encoded_to, speech[0]) > self._block:
-            self._backend.encode_ahead(self.voice.utterance(speech)[1])
-            self._encoded_to = speech[1]
-
-    def conclude(self, speech: Span) -> Decision:
-        end, decision = self.judge(speech)
-        self._ready.pop(speech, None)
-        self.voice.ended(end)
+        `text` is the transcript of the speech since the last call. The reply counts as spoken at once, unless the
+        stream has ever been told when the agent speaks. It then waits for `agent_started`.
+        """
+        self.user_stopped()
+        if text is not None:
+            self.turn.add_words(text, self.time)
+        decision = self.turn.end()
+        if self._agent_speaks is None:
+            self.turn.spoken()
         return decision
 
-    def judge(self, speech: Span) -> tuple[int, Decision]:
-        """Where the utterance's sound ends, and what the model makes of it."""
-        (start, end), reading = self._ready.get(speech) or self._read(speech)
-        return end, reading.at(self._channel, start / SAMPLE_RATE, end / SAMPLE_RATE)
+    def cancel_turn(self) -> None:
+        """Forget the turn, since no reply will answer it. That spends no gap."""
+        self.user_stopped()
+        self.turn.cancel()
 
-    def _read(self, speech: Span) -> tuple[Span, Reading]:
-        span, clip = self.voice.utterance(speech)
-        return span, self._backend.read(clip)
+    def agent_started(self) -> None:
+        """The agent's voice begins. It answers the turn that has ended, if there is one."""
+        self._agent_speaks = True
+        self.turn.spoken()
+
+    def agent_stopped(self) -> list[Decision]:
+        self._agent_speaks = False
+        return self._drop_held(until=self._fed)
+
+    def user_started(self, ago: float = 1.0) -> list[Decision]:
+        """The user began `ago` seconds back, and is heard from then until they stop, even over the agent's voice."""
+        if not ago >= 0:
+            raise ValTimingError(f"ago must be 0 seconds or more, not {ago}")
+        self._user_speaks = True
+        decisions = self._drop_held(until=self._fed - round(min(ago, _HELD) * self._rate))
+        while self._held:
+            decisions += self._decide(self._scorer.feed(self._held.popleft()))
+        return decisions
+
+    def user_stopped(self) -> list[Decision]:
+        self._user_speaks = False
+        return self.end_utterance()
+
+    @property
+    def _holding(self) -> bool:
+        return bool(self._agent_speaks) and not self._user_speaks
+
+    def _drop_held(self, until: int) -> list[Decision]:
+        if not self._held or self._held_from >= until:
+            return []
+        decisions = self.end_utterance()  # no utterance may span the hole
+        self._dropped += until - self._held_from
+        while self._held_from < until:
+            chunk = self._held.popleft()
+            if (rest := chunk[:, until - self._held_from :]).size:
+                self._held.appendleft(rest)
+            self._held_from += chunk.shape[1] - rest.shape[1]
+        return decisions
+
+    def _in_time(self, utterance: Utterance) -> Utterance:
+        """The scorer's times leave out the audio that it was never given."""
+        late = self._dropped / self._rate
+        return utterance._replace(start=utterance.start + late, end=utterance.end + late)
+
+    def _decide(self, utterances: list[Utterance]) -> list[Decision]:
+        decisions = []
+        for utterance in map(self._in_time, utterances):
+            self.turn.add(utterance)
+            decisions.append(self._policy.decide(utterance.decision()))
+        return decisions

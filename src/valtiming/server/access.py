@@ -30,7 +30,8 @@ class Access:
             return HTTPStatus.FORBIDDEN, "a web page may connect only if --allow-origin names it"
         if self._token is None:
             return None
-        given = [token or "", *(value.partition(" ")[2] for value in headers.get_all("Authorization"))]
+        given = [value.partition(" ")[2] for value in headers.get_all("Authorization")]
+        given += [token, token.replace(" ", "+")] if token else []  # in an address, a bare + is read as a space
         if any(secrets.compare_digest(one.encode(errors="replace"), self._token.encode()) for one in given):
             return None
         return HTTPStatus.UNAUTHORIZED, "the token is missing or wrong"
