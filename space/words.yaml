@@ -139,8 +139,10 @@ notices:
     - This is not an audio file. If it is a transcript, choose its recording first.
     - 音声ファイルではありません。書き起こしの場合は、先に録音を選んでください。
   transcript:
-    - This transcript cannot be used. It needs each utterance's start and end, within this recording.
-    - この書き起こしは使えません。発話ごとに、この録音の範囲内の開始・終了時刻が必要です。詳細（英語）：
+    - >-
+      This transcript cannot be used. Save it as UTF-8, with each utterance's start and end in this recording, and with
+      no tiers but the speakers'.
+    - この書き起こしは使えません。この録音での発話ごとの開始・終了時刻を入れ、話者以外の層は除いて、UTF-8 で保存してください。詳細（英語）：
   long_transcript:
     - "This transcript is too long. It may have {rows} utterances and {transcript_megabytes} MB, and must fit the recording."
     - "書き起こしが長すぎます。上限は{rows}発話・{transcript_megabytes} MB で、録音の長さに収まる必要があります。"
