@@ -190,7 +190,7 @@ def test_keeping_chunks_delays_no_decision(rate, wait):
     lazy, eager = (scripted_detector().stream(rate, silence=wait) for _ in range(2))
     heard = []
     for chunk in chunks:
-        eager._scorer._slack = 0
+        eager._scorer._idle, slack = 0, lazy.slack
         heard += (decisions := eager.feed(chunk))
-        assert lazy.feed(chunk) == decisions
+        assert lazy.feed(chunk) == decisions and not (decisions and len(chunk) <= slack)
     assert len(heard) >= 3

@@ -42,17 +42,14 @@ class UtteranceScorer:
         self._cutter = Cutter(routing, silence)
         self._listeners = [_Listener(backend, hearing, silence, channel) for channel in routing.channels]
         self._waiting: list[Samples] = []
-        self._slack = 0
-
-    @property
-    def slack(self) -> int:
-        """No utterance can end within this many more samples, so `feed` only keeps them until the rest have come."""
-        return self._slack
+        self.slack = 0  # no utterance can end within this many more samples
+        self._idle = 0  # nor pause for long enough to be scored ahead, so `feed` only keeps them
 
     def feed(self, samples: Samples) -> list[Utterance]:
         """The utterances that ended in this chunk."""
-        self._slack -= samples.shape[1]
-        if self._slack >= 0:
+        self.slack -= samples.shape[1]
+        self._idle -= samples.shape[1]
+        if self._idle >= 0:
             self._waiting.append(samples.copy())
             return []
         self._waiting.append(samples)
@@ -77,7 +74,7 @@ class UtteranceScorer:
         utterances = self._score(ended + self._cutter.flush())
         for listener in self._listeners:
             listener.voice.reopen()
-        self._slack = 0
+        self.slack = self._idle = 0
         return utterances
 
     def _catch_up(self) -> list[Utterance]:
@@ -85,11 +82,13 @@ class UtteranceScorer:
         if not self._waiting:
             return []
         samples = self._waiting[0] if len(self._waiting) == 1 else np.concatenate(self._waiting, axis=1)
-        self._waiting, self._slack = [], 0
+        self._waiting, self.slack, self._idle = [], 0, 0
         blocks = in_blocks(self._resampler.feed(samples))
         utterances = [utterance for block in blocks for utterance in self._score(self._hear(block))]
-        idle = min(map(_Listener.idle_for, self._listeners, self._cutter.segmenters))
-        self._slack = max((idle - _ROUNDING) * int(self._rate) // SAMPLE_RATE, 0)
+        ends, pauses = zip(*map(_Listener.soonest, self._listeners, self._cutter.segmenters), strict=True)
+        self.slack, self._idle = (
+            max((min(samples) - _ROUNDING) * int(self._rate) // SAMPLE_RATE, 0) for samples in (ends, pauses)
+        )
         return utterances
 
     def _hear(self, block: Samples) -> list[tuple[int, Span]]:
@@ -116,10 +115,11 @@ class _Listener:
         self._encoded_to = 0
         self._ready: dict[Span, tuple[Span, Reading]] = {}
 
-    def idle_for(self, segmenter: Segmenter) -> int:
-        """The fewest samples before an utterance can end, or pause long enough to be scored ahead."""
+    def soonest(self, segmenter: Segmenter) -> tuple[int, int]:
+        """The fewest samples before an utterance can end, and before it can either end or be scored ahead."""
         passed = self.voice.position - segmenter.soonest_end
-        return (segmenter.silence if passed >= self._pause else min(self._pause, segmenter.silence)) - passed
+        end = segmenter.silence - passed
+        return end, end if passed >= self._pause else min(self._pause - passed, end)
 
     def work_ahead(self, speech: Span) -> None:
         """A compact model encodes each block once it is spoken, and the rest in a pause that may be the end."""

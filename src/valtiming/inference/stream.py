@@ -43,7 +43,7 @@ class Stream:
 
     @property
     def slack(self) -> int:
-        """No utterance can end within this many more samples, so `feed` only keeps them until the rest have come."""
+        """No utterance can end within this many more samples, so a caller may as well feed them all at once."""
         return self._rate if self._holding else self._scorer.slack
 
     def feed(self, chunk: ArrayLike) -> list[Decision]:

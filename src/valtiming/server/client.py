@@ -42,6 +42,7 @@ class Client:
         self.audio = PcmBuffer(query.get("format", "s16le"))
         self.bytes_per_second = self._rate * self.audio.width
         self.silence: float = options["silence"]
+        self.hears_quickly = detector.backend == "onnx" and bool(detector.hearing.block_samples)  # a compact model
 
     @property
     def room(self) -> int:

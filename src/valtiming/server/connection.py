@@ -25,7 +25,7 @@ _BURST = 1.0  # the most seconds of audio that a client is taken to have sent ah
 class Connection(ServerConnection):
     """Takes each frame as it is parsed, and wakes its task only when there is enough audio to give a message.
 
-    Waking it for each 20 ms of audio would cost more than the model does.
+    Most frames hold 20 ms of audio, so that is about one in twenty.
     """
 
     client: Client | None = None  # once admitted
@@ -42,7 +42,7 @@ class Connection(ServerConnection):
         self._stall: asyncio.TimerHandle | None = None
 
     async def converse(self) -> None:
-        """Until either side closes. The model runs in threads, so no client waits for another's socket."""
+        """Until either side closes. No client waits for another's socket."""
         for option in (socket.SO_SNDBUF, socket.SO_RCVBUF):
             self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, option, BUFFER)
         watching = asyncio.create_task(self._watch())
@@ -100,7 +100,7 @@ class Connection(ServerConnection):
 
     async def _work(self) -> None:
         assert self.client
-        client, self._busy = self.client, True
+        client, run, self._busy = self.client, self.loop.run_in_executor, True
         self._queue(None)
         jobs, self._jobs, self._unread, self._room = self._jobs, deque(), 0, 0
         self._wake.clear()
@@ -110,13 +110,16 @@ class Connection(ServerConnection):
         for audio, job in jobs:
             client.audio.add(audio)
             while client.room < 0 and self.state is State.OPEN:
-                await self._run(client.hear)
+                # A compact model's step is so short that a thread would cost more than it, and delay it under load.
+                await self._send_all(client.hear() if client.hears_quickly else await run(None, client.hear))
+                if client.room < 0:
+                    await asyncio.sleep(0)
             if job and self.state is State.OPEN:
-                await self._run(job)
+                await self._send_all(await run(None, job))
         self._busy, self._room = False, client.room
 
-    async def _run(self, job: Callable[[], list[str]]) -> None:
-        for message in await self.loop.run_in_executor(None, job):
+    async def _send_all(self, messages: list[str]) -> None:
+        for message in messages:
             async with asyncio.timeout(PATIENCE):
                 await self.send(message)
 
