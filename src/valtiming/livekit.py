@@ -235,13 +235,13 @@ class _Realtime:
         async with self._lock:
             if hint == self.hint or not self.model.capabilities.mutable_instructions:
                 return
-            instructions = self._session.current_agent.instructions
-            if isinstance(instructions, Instructions):
-                instructions = instructions.render(modality="audio" if self.model.capabilities.audio_output else "text")
             try:
-                await self.model.update_instructions(f"{instructions}\n\n{hint}" if hint else instructions)
+                own = self._session.current_agent.instructions
+                if isinstance(own, Instructions):
+                    own = own.render(modality="audio" if self.model.capabilities.audio_output else "text")
+                await self.model.update_instructions(f"{own}\n\n{hint}" if hint else own)
                 self.hint = hint
-            except llm.RealtimeError as error:
+            except Exception as error:  # the user must still get a reply
                 logger.error("valtiming could not update the realtime model's instructions: %s", error)
 
     def _on_turn_ended(self, _: llm.InputSpeechStoppedEvent) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -296,8 +296,11 @@ class ValidationHintProcessor(ValidationTimingProcessor):
             self._appended.set()
 
 
+@dataclass
 class _HintFrame(LLMMessagesAppendFrame):
-    """The hint, for a speech-to-speech service."""
+    """The hint, for a speech-to-speech service. The turn outlasts an interruption, so this does too."""
+
+    interruptible: bool = field(default=False, init=False)
 
 
 @dataclass
@@ -346,9 +349,13 @@ class _HintedContext(LLMContext):
 
 
 def _llms_after(processor: FrameProcessor | None) -> list[LLMService]:
-    while processor and not isinstance(processor, LLMService | LLMSwitcher):
+    while processor:
+        if isinstance(processor, LLMSwitcher):
+            return processor.llms
+        if isinstance(processor, LLMService):
+            return [processor]
         processor = processor.next
-    return processor.llms if isinstance(processor, LLMSwitcher) else [processor] if processor else []
+    return []
 
 
 def _last_said(messages: list[Any], roles: tuple[str, ...] = ("user", "assistant")) -> Any:

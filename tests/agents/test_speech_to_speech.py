@@ -19,7 +19,7 @@ from realtime_service import RealtimeService
 from scripted import BAD_NEWS, calm, scripted_detector, upset
 from speech import RATE, silence
 from valtiming.livekit import ValidationHint
-from valtiming.pipecat import ValidationHintProcessor
+from valtiming.pipecat import ValidationHintProcessor, ValidationTurnFrame
 
 
 class Call:
@@ -192,15 +192,21 @@ def test_livekit_warns_once_of_a_model_that_cannot_be_told(caplog):
     assert caplog.text.count("valtiming:") == caplog.text.count("cannot change its instructions") == 1
 
 
-def test_pipecat_warns_once_of_a_service_that_may_not_take_messages(caplog):
+def test_pipecat_tries_an_unknown_service_that_announces_no_turns_and_warns_once(caplog):
     class Other(pipecat_call.Llm):
         def service_metadata_frame(self):
             return frames.LLMServiceMetadataFrame(service_name=self.name, is_realtime_service=True)
 
-    async def main():
-        call = pipecat_call.Call(llm=Other(None))
-        pipeline = call.pipeline(ValidationHintProcessor(scripted_detector()))
-        await call.run(pipeline, lambda _: until(lambda: "valtiming:" in caplog.text))
+    async def script(call):
+        await until(lambda: "valtiming:" in caplog.text)
+        for turns, speech in enumerate([calm(2), upset(2), upset(2)]):
+            await call.send(np.concatenate([speech, silence(0.5)]), RATE)
+            await hint._background.start(lambda _: None)
+            async with call.agent_speaks():
+                await until(lambda turns=turns: len(call.passed(ValidationTurnFrame)) > turns)
 
-    asyncio.run(main())
-    assert caplog.text.count("not known to take a message") == 1
+    call = pipecat_call.Call(llm=Other(None), vad_analyzer=None)
+    hint = ValidationHintProcessor(scripted_detector(), min_gap=60)
+    asyncio.run(call.run(call.pipeline(hint), script))
+    assert [frame.decision.validate for frame in call.passed(ValidationTurnFrame)] == [False, True, False]
+    assert len(call.passed(frames.LLMMessagesAppendFrame)) == caplog.text.count("not known to take a message") == 1

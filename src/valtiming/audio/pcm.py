@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from typing import cast
 
 import av
 import numpy as np
@@ -47,7 +48,7 @@ class PcmBuffer:
 @cache
 def _g711_values(law: str) -> np.ndarray:
     """The 16-bit sample for each byte."""
-    decoder = av.AudioCodecContext.create(f"pcm_{law}", "r")
+    decoder = cast(av.AudioCodecContext, av.CodecContext.create(f"pcm_{law}", "r"))
     decoder.sample_rate, decoder.layout = 8000, "mono"
     (frame,) = decoder.decode(av.Packet(bytes(range(256))))
     return frame.to_ndarray()[0].copy()

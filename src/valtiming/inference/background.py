@@ -55,7 +55,7 @@ class Background:
 
     def watch(self, listener: Callable[[Decision | None], Any] | None) -> None:
         """`Conversation.watch`, with the listener called on the event loop."""
-        call = asyncio.get_running_loop().call_soon_threadsafe
+        call: Callable[..., Any] = asyncio.get_running_loop().call_soon_threadsafe
         self.start(Conversation.watch, listener and partial(call, listener))
 
     async def in_time(self, result: "asyncio.Future[T]") -> T | None:

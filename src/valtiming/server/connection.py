@@ -21,6 +21,8 @@ KEEPALIVE = 20.0  # seconds between pings, and for an answer to one
 _JITTER = 0.2  # seconds by which audio may be late, beyond the silence that ends an utterance
 _BURST = 1.0  # the most seconds of audio that a client is taken to have sent ahead of time
 
+_Job = Callable[[], list[str]]  # gives the messages to send
+
 
 class Connection(ServerConnection):
     """Takes each frame as it is parsed, and wakes its task only when there is enough audio to give a message.
@@ -34,12 +36,12 @@ class Connection(ServerConnection):
         super().__init__(*arguments, **options)
         self._audio = bytearray()  # since the last job
         self._text: bytearray | None = None  # of a message that has come in part
-        self._jobs: deque[tuple[bytes, Callable[[], list[str]] | None]] = deque()  # audio, and what to do after it
+        self._jobs: deque[tuple[bytearray, _Job | None]] = deque()  # audio, and what to do after it
         self._wake = asyncio.Event()
         self._unread = self._room = 0  # bytes that wait, and how many may before they are worth hearing
         self._alive = self._busy = self._leaving = False
         self._dry = 0.0  # when the audio so far would have been played out
-        self._stall: asyncio.TimerHandle | None = None
+        self._stall: asyncio.Handle | None = None
 
     async def converse(self) -> None:
         """Until either side closes. No client waits for another's socket."""
@@ -88,12 +90,12 @@ class Connection(ServerConnection):
         else:
             self._text += frame.data
             if frame.fin:
-                self._queue(partial(client.answer, self._text))
+                self._queue(partial(client.answer, bytes(self._text)))
                 self._text, self._unread = None, self._unread + 1024  # even an empty message takes work
         if self._unread > BUFFER and self._wake.is_set():
             self.transport.pause_reading()
 
-    def _queue(self, job: Callable[[], list[str]] | None) -> None:
+    def _queue(self, job: _Job | None) -> None:
         self._jobs.append((self._audio, job))
         self._audio = bytearray()
         self._wake.set()
