@@ -20,7 +20,6 @@ from valtiming.data_builders.drafting.transcripts import (
     utterances_of,
 )
 from valtiming.data_builders.drafting.voices import channel_turns, side_turns, take_turns, with_channels
-from valtiming.data_builders.drafting.whisper import WhisperUnavailable
 from valtiming.data_builders.folder import collecting
 from valtiming.data_builders.paths import one_form
 from valtiming.data_builders.schema import Corpus
@@ -38,7 +37,6 @@ Transcribe = Callable[[Path, Sequence[Utterance]], list[Utterance]]
 
 def find_dialogues(
     inputs: Inputs,
-    transcribe: Transcribe,
     found: Corpus,
     *,
     encoding: str = "utf-8",
@@ -48,7 +46,7 @@ def find_dialogues(
     """The two-party dialogues in recordings and transcripts. Each must fit the rows of `speakers`.
 
     Faulty transcripts are refused before any work is done. A recording that cannot be used is only recorded in
-    `found`, so that the transcription of the others is not lost.
+    `found`, so that the others are still drafted. Utterances that no transcript gave have no words yet.
     """
     transcripts, recordings = inputs.transcripts, inputs.recordings
     versions: dict[Path, dict[Path, list[TranscriptSegment]]] = defaultdict(dict)
@@ -67,15 +65,9 @@ def find_dialogues(
 
     spellings: dict[str, str] = {}
     for dialogue in chain(transcribed, _heard(bare, transcribed, silence, found)):
-        try:
+        with collecting(found):
             dialogue = with_channels(_one_spelling(dialogue, spellings))
             check_voices(speakers or {}, {(u.audio, u.channel, u.speaker) for u in dialogue})
-            dialogue = _with_words(dialogue, transcribe, found)
-        except ValTimingError as error:
-            found.problems.append(str(error))
-            if isinstance(error, WhisperUnavailable):
-                return
-        else:
             yield dialogue
 
 
@@ -198,7 +190,8 @@ def _wordless(dialogue: Dialogue) -> set[Path]:
     return {utterance.audio for utterance in dialogue} - {utterance.audio for utterance in dialogue if utterance.text}
 
 
-def _with_words(dialogue: Dialogue, transcribe: Transcribe, found: Corpus) -> Dialogue:
+def with_words(dialogue: Dialogue, transcribe: Transcribe, found: Corpus) -> Dialogue:
+    """Each of its recordings that has no words at all is transcribed."""
     wordless, written = _wordless(dialogue), []
     for audio in sorted({utterance.audio for utterance in dialogue}):
         own = [utterance for utterance in dialogue if utterance.audio == audio]

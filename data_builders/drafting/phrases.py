@@ -9,6 +9,7 @@ from valtiming.formats.tables import FilePath, read_text
 from valtiming.formats.values import fold
 
 NEVER = "never"
+LANGUAGES = {"ja": "Japanese", "en": "English"}  # of the packaged list
 
 _PART = re.compile(r"\{([^\W\d]\w*)\}")
 _NOT_IN_A_WORD = r"(?<![a-z](?=[a-z]))"

@@ -10,6 +10,9 @@ from valtiming.formats.values import fold
 
 MIN_HEARD = 0.2  # seconds of an utterance that a listener must have heard to be replying to it
 LAST_MOMENT = 1.0  # seconds before an utterance's end in which a listener who starts is answering early
+BACKCHANNEL = 1.0  # seconds: a listener's "mm" or うん is shorter
+AS_THEY_STOP = 0.15  # seconds: an answer takes longer to come
+FLOOR_KEPT = 1.5  # seconds: a speaker who goes on after a shorter pause was not waiting for an answer
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Utterance:
     speaker: str | None = None
     channel: int | None = None
     pair: str | None = None
+    backchannel: bool | None = None  # as earlier drafts had it
 
     @property
     def party(self) -> str:
@@ -55,6 +59,30 @@ def find_exchanges(utterances: Sequence[Utterance], max_gap: float) -> list[Exch
             if reply.start - heard.end <= max_gap:
                 replies[heard].append(reply)
     return [_exchange(utterance, replies[utterance]) for utterance in ordered]
+
+
+def find_backchannels(utterances: Sequence[Utterance]) -> set[Utterance]:
+    """A listener's short remarks: over the speaker's talk, in a short pause of it, or after the last of it.
+
+    The speaker is whoever last began something longer. How long anyone talks afterwards plays no part, since that
+    would make the choice of rows depend on the reply.
+    """
+    if any(utterance.backchannel is not None for utterance in utterances):  # drafts, whose ends were cut at replies
+        return {utterance for utterance in utterances if utterance.backchannel}
+    found: set[Utterance] = set()
+    waiting: list[Utterance] = []  # short remarks since the speaker last spoke
+    speaker, reached = None, 0.0
+    for utterance in sorted(utterances, key=lambda u: (u.start, -u.end)):
+        if utterance.party == speaker or round(utterance.end - utterance.start, 3) >= BACKCHANNEL:
+            went_on = utterance.start - reached < FLOOR_KEPT
+            found.update(remark for remark in waiting if went_on and remark.party != utterance.party)
+            reached = max(reached, utterance.end) if utterance.party == speaker else utterance.end
+            speaker, waiting = utterance.party, []
+        elif speaker and utterance.start < reached + AS_THEY_STOP:
+            found.add(utterance)
+        else:
+            waiting.append(utterance)
+    return found.union(waiting if speaker else ())
 
 
 def _exchange(utterance: Utterance, replies: Sequence[Utterance]) -> Exchange:

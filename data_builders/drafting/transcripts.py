@@ -84,7 +84,8 @@ def utterances_of(audio: Path, versions: Versions, silence: float, found: Corpus
 
 
 def as_utterance(audio: Path, segment: TranscriptSegment) -> Utterance:
-    return Utterance(audio, segment.start, segment.end, segment.text, segment.speaker, segment.channel, segment.pair)
+    who = segment.speaker, segment.channel, segment.pair
+    return Utterance(audio, segment.start, segment.end, segment.text, *who, segment.backchannel)
 
 
 def dialogue_stem(file: Path) -> str:

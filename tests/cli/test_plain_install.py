@@ -13,7 +13,7 @@ from valtiming.inference.output import FORMATS
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 EXTRAS = {re.match(r"[\w-]+", line)[0] for name in ("train", "demo") for line in PROJECT["optional-dependencies"][name]}
-ABSENT = [*EXTRAS, "sklearn", "silero_vad"]
+ABSENT = [*EXTRAS, "faster_whisper", "sklearn", "silero_vad"]
 
 
 def plain(*arguments):

@@ -9,7 +9,7 @@ import pytest
 from mini_corpora import write_audio, write_csv
 from valtiming.cli import main
 from valtiming.data_builders.corpus import read_corpus
-from valtiming.data_builders.drafting.replies import Utterance, find_exchanges
+from valtiming.data_builders.drafting.replies import Utterance, find_backchannels, find_exchanges
 from valtiming.formats.tables import read_table
 
 
@@ -43,6 +43,40 @@ def test_on_its_own_channel_a_clip_is_cut_only_at_the_last_moment():
 def test_on_a_shared_channel_a_clip_never_holds_a_reply_that_counts():
     said = ("a", 0, 4, ""), ("b", 1, 1.3, "x"), ("b", 2, 2.3, "y"), ("b", 4.5, 5, "z")
     assert clips(*said, mono=True) == [(2, "y z")]
+
+
+@pytest.mark.parametrize(
+    ("said", "starts"),
+    [
+        ([("a", 0, 4), ("b", 1, 1.3), ("b", 3.8, 4.3)], [1, 3.8]),
+        ([("a", 0, 2), ("b", 2.2, 2.6), ("a", 3, 3.4), ("b", 3.5, 3.9), ("a", 4, 6)], [2.2, 3.5]),
+        ([("a", 0, 2), ("b", 2.6, 3.1), ("a", 3.8, 6)], []),  # an answer
+        ([("a", 0, 2), ("b", 2.2, 2.6), ("b", 3, 6)], []),  # the start of a turn
+        ([("a", 0, 2), ("b", 2.1, 2.5), ("a", 2.4, 2.9), ("b", 3, 5)], [2.1]),  # the speaker's last word stays
+        ([("a", 0, 4), ("b", 1, 2)], []),
+        ([("b", 0.2, 0.6), ("a", 1, 4), ("b", 5, 5.5)], [0.2, 5]),
+        ([("a", 0, 0.5), ("b", 1, 1.5), ("a", 2, 2.5)], []),  # nobody says more
+    ],
+)
+def test_backchannels_are_told_by_their_times(said, starts):
+    dialogue = [Utterance(Path("a.wav"), start, end, "", who) for who, start, end in said]
+    assert sorted(utterance.start for utterance in find_backchannels(dialogue)) == starts
+
+
+def test_a_backchannel_gets_no_row_but_is_a_reply_in_every_draft(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_audio(tmp_path / "talk.wav", 10)
+    said = [(0, 3, "a", "犬が死んで"), (2.6, 3.2, "b", "わかる"), (3.5, 6, "a", "それで"), (6.1, 6.4, "b", "うん")]
+    write_csv(tmp_path / "talk.csv", "start,end,speaker,text", [*said, (6.5, 8, "a", "ね")])
+    assert main(["data", "label", "talk.csv", "-o", "first.csv"]) == 0
+    assert "(--backchannels keeps them): 2" in capsys.readouterr().err
+    rows = read_table("first.csv").rows
+    assert [(row["end"], row["reply"]) for row in rows] == [("2.6", "わかる"), ("6.0", "うん"), ("8.0", "")]
+    assert rows[0]["label"] == "validate"
+    assert main(["data", "label", "first.csv", "-o", "again.csv"]) == 0
+    assert read_table("again.csv").rows == rows
+    assert main(["data", "label", "first.csv", "-o", "all.csv", "--backchannels"]) == 0
+    assert [row["speaker"] for row in read_table("all.csv").rows] == list("ababa")
 
 
 def coin_toss(folder, seed, channels):

@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 import soundfile
 
-import speech
 from mini_corpora import write_audio, write_csv, write_textgrid
 from valtiming import ValTimingError
 from valtiming.cli import main
 from valtiming.data_builders.corpus import read_corpus
 from valtiming.data_builders.drafting.phrases import PhraseList
-from valtiming.data_builders.drafting.whisper import Transcriber
 from valtiming.formats.tables import read_table
 
 PHRASES = PhraseList()
@@ -196,33 +194,3 @@ def test_a_mono_recording_with_no_transcript_is_named_and_the_rest_are_labelled(
     assert main(["data", "label", str(tmp_path), "-o", str(tmp_path / "out.csv")]) == 1
     assert "mono.wav: no transcript, and not two channels" in capsys.readouterr().err
     assert len(read_table(tmp_path / "out.csv").rows) == 3
-
-
-def write_spoken_turns(path):
-    """Channel 0 speaks, channel 1 replies, and channel 0 goes on."""
-    turns = [np.concatenate([speech.utterance(turn), speech.silence(0.8)]) for turn in range(3)]
-    speech.write(path, np.hstack([np.outer(np.eye(2)[turn % 2], samples) for turn, samples in enumerate(turns)]))
-
-
-def test_with_no_transcript_each_channels_utterances_are_transcribed(tmp_path, monkeypatch):
-    write_spoken_turns(tmp_path / "talk.wav")
-    texts, languages = iter(["犬が死んだ", "それは大変だったね", "うん"]), []
-    monkeypatch.setattr(Transcriber, "_detect_language", lambda self, samples: "ja")
-    monkeypatch.setattr(
-        Transcriber, "_write", lambda self, samples, language: languages.append(language) or next(texts)
-    )
-    rows = label(tmp_path)
-    assert [(row["channel"], row["label"]) for row in rows] == [
-        ("0", "validate"),
-        ("1", "non-validate"),
-        ("0", "non-validate"),
-    ]
-    assert float(rows[0]["end"]) == pytest.approx(len(speech.utterance(0)) / speech.RATE, abs=0.3)
-    assert languages == ["ja"] * 3
-
-
-def test_a_whisper_that_cannot_be_loaded_is_reported_once(tmp_path, capsys):
-    for name in "ab":
-        write_spoken_turns(tmp_path / f"{name}.wav")
-    assert main(["data", "label", str(tmp_path), "-o", str(tmp_path / "out.csv"), "--whisper", str(tmp_path)]) == 1
-    assert capsys.readouterr().err.count("cannot load the Whisper model") == 1

@@ -53,8 +53,8 @@ def test_no_text_is_sent_unless_an_endpoint_is_named(label, monkeypatch, capsys)
 
 
 @pytest.mark.parametrize(("server", "message"), [({"status": 404}, "HTTP 404"), ({"answer": str}, "was yes or no")])
-def test_a_judge_that_fails_is_an_error_and_the_transcripts_are_kept(label, capsys, server, message):
+def test_a_judge_that_fails_is_an_error_and_nothing_is_written(label, tmp_path, capsys, server, message):
     with chat_server(**server) as (url, _):
         assert label("--judge-url", url, "--judge-model", "m") == 1
     assert message in capsys.readouterr().err
-    assert drafts("text", "labelled_by") == [(text, "rule") for text in LINES]
+    assert not (tmp_path / "metadata.csv").exists()

@@ -85,8 +85,9 @@ def whisper_hears(monkeypatch):
 
     def hears(*lines):
         texts = iter(TALK[line][3] for line in lines)
-        monkeypatch.setattr(Transcriber, "_detect_language", lambda self, samples: "en")
-        monkeypatch.setattr(Transcriber, "_write", lambda self, samples, language: next(texts))
+        monkeypatch.setattr(
+            Transcriber, "_write", lambda _, windows, __: ("en", [next(texts) for w in windows for _ in w])
+        )
 
     return hears
 
@@ -238,7 +239,7 @@ def test_what_cannot_be_read_right_is_refused_with_its_cause(put, capsys, folder
 
 def test_an_rttms_turns_are_transcribed_and_its_speakers_can_be_chosen(put, whisper_hears):
     put({"talk.rttm": ";; by hand\n" + rttm("waveform", [*TALK, ("Cy", 9.2, 9.8, ""), ("Ben", 2.1, 2.117, "")])})
-    whisper_hears(0, 1, 2, 3)
+    whisper_hears(0, 2, 1, 3)
     assert_is_the_talk(label("talk.rttm#Aiko,Ben"))
 
 

@@ -75,7 +75,7 @@ def test_damage_gives_a_result_or_our_error(tmp_path, name):
 
     def dialogues():
         corpus = Corpus()
-        found = find_dialogues(sort_inputs([path], "utf-8", corpus), lambda _, utterances: utterances, corpus)
+        found = find_dialogues(sort_inputs([path], "utf-8", corpus), corpus)
         return [utterance for dialogue in found for utterance in dialogue]
 
     for content in [clean, *(damage(clean, rng) for _ in range(ROUNDS))]:

@@ -1,18 +1,30 @@
 """Telling transcripts apart, and reading any of them."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from valtiming.audio.vad import DEFAULT_SILENCE
 from valtiming.errors import ValTimingError
 from valtiming.formats.annotations import is_annotation, read_tiers, split_choice
-from valtiming.formats.tables import FilePath, Table, names_no_table, read_table, read_text, with_spans
+from valtiming.formats.tables import (
+    FilePath,
+    Table,
+    as_text,
+    names_no_table,
+    parse_json,
+    read_table,
+    read_text,
+    with_spans,
+)
 from valtiming.formats.transcripts.rttm import read_rttm
 from valtiming.formats.transcripts.subtitles import read_subtitles
 from valtiming.formats.transcripts.tiers import read_speakers_tiers
 from valtiming.formats.transcripts.transcript import PAUSE_MARKS, TranscriptSegment, audible, from_words
 from valtiming.formats.transcripts.whisper import is_whisper, read_whisper
 from valtiming.formats.values import fold, parse_channel, parse_span
+
+BACKCHANNELS = "backchannels"  # a column of drafts: the remarks that got no row, as a JSON list of rows
 
 _READERS = {".srt": read_subtitles, ".vtt": read_subtitles, ".rttm": read_rttm}
 _KNOWN = (
@@ -59,7 +71,8 @@ def read_rows(file: Path, encoding: str, silence: float, *, dialogue: bool) -> l
     keys = [table.find(key) or "" for key in ("speaker", "channel", "file_name", "pair")]
     voiced, named = (any(row.get(key) for row in table.rows for key in some) for some in (keys[:2], keys[2:3]))
     segments, problems = [], []
-    for source, row in table:
+    drafts = dialogue and table.find("labelled_by")
+    for source, row, backchannel in _with_backchannels(table) if drafts else ((*row, None) for row in table):
         if fold(words := row.get(text, "")) in PAUSE_MARKS:
             continue
         speaker, channel, recording, pair = (row.get(key) or None for key in keys)
@@ -71,13 +84,23 @@ def read_rows(file: Path, encoding: str, silence: float, *, dialogue: bool) -> l
             number = parse_channel(channel or "")
             if dialogue and voiced and not speaker and number is None:
                 raise ValTimingError("the row has no speaker or channel, where other rows have one")
-            segments.append(TranscriptSegment(*span, words, speaker, number, recording, pair))
+            segments.append(TranscriptSegment(*span, words, speaker, number, recording, pair, backchannel))
         except ValTimingError as error:
             problems.append(f"{source}: {error}")
     if problems:
         more = [f"and {len(problems) - 20:,} more"] if len(problems) > 20 else []
         raise ValTimingError("\n  ".join(problems[:20] + more))
     return from_words(segments, silence) if text == "word" else segments
+
+
+def _with_backchannels(table: Table) -> Iterator[tuple[str, dict[str, str], bool | None]]:
+    for source, row in table:
+        yield source, row, False
+        remarks = parse_json(row.get(BACKCHANNELS) or "[]", f"{source}: {BACKCHANNELS}")
+        if not isinstance(remarks, list) or not all(isinstance(remark, dict) for remark in remarks):
+            raise ValTimingError(f"{source}: {BACKCHANNELS} must be a JSON list of rows, or empty")
+        for remark in remarks:
+            yield source, dict.fromkeys(row, "") | {name: as_text(cell) for name, cell in remark.items()}, True
 
 
 def _table(file: Path, encoding: str) -> Table:

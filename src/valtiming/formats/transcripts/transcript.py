@@ -31,6 +31,7 @@ class TranscriptSegment:
     channel: int | None = None
     recording: str | None = None  # as the file names it
     pair: str | None = None
+    backchannel: bool | None = None  # only a table of drafts says
     words: tuple["TranscriptSegment", ...] = ()  # where each has times of its own
 
     @property
