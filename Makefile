@@ -3,6 +3,9 @@ BIN := .venv/bin
 
 PYTEST := pytest -q -n auto --maxprocesses 4 --dist loadfile
 
+# Many tests start a process. Without cached bytecode, each would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-lowest lint
 
 demo: .venv/installed

@@ -7,20 +7,19 @@ from transformers import PreTrainedConfig, Wav2Vec2FeatureExtractor
 from .hearing_valtiming import MAX_WINDOW_SECONDS
 
 FORMAT_VERSION = 2
-FUSIONS = ("concat", "attention", "gated", "mha")
 
 
 class ValTimingConfig(PreTrainedConfig):
     """
     Args:
-        branches: One dict a branch, in the order that they are fused. `name`; `encoder`, the config of a HuBERT,
-            wav2vec 2.0, WavLM or Whisper encoder, as a dict; `normalize`, whether that encoder was trained on
+        branches: One dict a branch, in the order that they are fused. `name`; `encoder`, the config of a
+            transformers audio encoder, as a dict; `normalize`, whether that encoder was trained on
             standardised audio; `pooling`, "mean" or "mean_std"; `layer_mix`, false to pool the last layer, true
             for a learned mix of all, or "concat" for all side by side. The default is the paper's pair of HuBERT
             encoders, at Base size.
         shared_front_end: Whether every branch uses the first one's convolutional front end.
-        shared_layers: How many of the first one's layers they use too. Those are stored and run once.
-        fusion: "concat", "attention", "gated" or "mha" (section 4.3).
+        shared_layers: How many of the first one's layers they use too. Those are stored once.
+        fusion: A key of `FUSIONS` in modeling_valtiming.py (section 4.3).
         threshold: The answer is "validate" when its probability is at least this.
         calibration_scale, calibration_bias: The log-odds of "validate" are `scale * raw + bias`.
         window_seconds: How much of an utterance's end the model hears.
@@ -34,7 +33,7 @@ class ValTimingConfig(PreTrainedConfig):
 
     model_type = "valtiming"
     # So that a Trainer predicts the logits alone. It needs a list.
-    keys_to_ignore_at_inference = ["validate", "emotion_logits", "embedding", "hidden_states"]  # noqa: RUF012
+    keys_to_ignore_at_inference = ["validate", "emotion_logits", "embedding", "hidden_states", "attentions"]  # noqa: RUF012
 
     def __init__(
         self,
@@ -60,10 +59,6 @@ class ValTimingConfig(PreTrainedConfig):
             raise ValueError(f"this model has format version {format_version}; upgrade valtiming to open it")
         if branches is None:
             branches = [{"name": name, "encoder": {"model_type": "hubert"}} for name in ("emotion", "paralinguistic")]
-        if fusion not in FUSIONS:
-            raise ValueError(f"fusion must be one of {', '.join(FUSIONS)}, not {fusion!r}")
-        if fusion == "gated" and len(branches) != 2:
-            raise ValueError(f"gated fusion blends two branches, not {len(branches)}")
         self.branches = [{"normalize": True, "pooling": "mean", "layer_mix": False, **branch} for branch in branches]
         self.shared_front_end = shared_front_end
         self.shared_layers = shared_layers

@@ -1,215 +1,179 @@
-"""transformers' speech encoders behind one interface. Hub remote code.
+"""transformers' encoders behind one interface: unpadded clips in, each clip's frames out. Hub remote code."""
 
-An encoder works in two steps. `front_end` turns one unpadded clip into features, so that no clip is affected by its
-neighbours in a batch. `advance` takes a batch of those through the transformer layers; it can stop after any layer and
-go on later, which lets training keep what frozen layers have computed.
-"""
-
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict
 
 import torch
+import transformers
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoConfig, AutoModel
+from transformers import MODEL_MAPPING, AutoConfig, AutoModel, SequenceFeatureExtractor
 from transformers.audio_utils import mel_filter_bank
 from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
 from .hearing_valtiming import SAMPLE_RATE, WINDOW_SAMPLES
+from .pooling_valtiming import Pooling, frame_sums
 
 FRAME_SAMPLES = 320  # 20 ms between the transformer's frames
 MEL_HOP = 160
+_LONGEST_PASS = 120 * SAMPLE_RATE  # with padding. It bounds the memory that a backbone's convolutions take
+
+States = tuple[Sequence[Tensor], Sequence[Tensor]]  # hidden states, and attention weights
 
 
-class Frames(NamedTuple):
-    """A batch part of the way through an encoder."""
+class Encoded(TypedDict, total=False):
+    """What an encoder makes of one clip. It can be given back in the clip's place, to skip the layers passed."""
 
-    values: Tensor  # (batch, time, width)
-    mask: Tensor  # (batch, time), False on padding
-    sums: tuple[Tensor, ...] = ()  # `frame_sums` of each pooled layer so far
-    depth: int = 0  # layers passed; at 0, `values` are the front end's features
-    states: tuple[Tensor, ...] | None = None  # if a tuple, `advance` adds the first layer's input and each one's output
-
-    @classmethod
-    def alone(cls, clip: Tensor) -> "Frames":
-        return cls(clip[None], torch.ones_like(clip[None, :, 0], dtype=torch.bool))
-
-    @classmethod
-    def pad(cls, clips: Sequence[Tensor]) -> "Frames":
-        values = pad_sequence(list(clips), batch_first=True)
-        lengths = torch.tensor([len(clip) for clip in clips], device=values.device)
-        return cls(values, torch.arange(values.shape[1], device=values.device) < lengths[:, None])
-
-
-class Masking(NamedTuple):
-    """Frames to hide from the transformer (section 2.2), and the vector that stands in for them."""
-
-    where: Tensor  # (batch, time)
-    embedding: Tensor
-
-
-def frame_sums(values: Tensor, mask: Tensor) -> Tensor:
-    """(batch, 3, width): the count, sum and sum of squares of the unpadded frames. Those of a clip's parts add up."""
-    weights = mask[..., None].float()
-    values = values.float() * weights
-    return torch.stack([weights.sum(1).expand(-1, values.shape[-1]), values.sum(1), values.square().sum(1)], dim=1)
+    depth: int  # the layers passed
+    sums: Tensor  # (pooled layers, 3, width): `frame_sums`
+    hidden_states: Sequence[Tensor]  # each (time, width); the last is the output at `depth`
+    attentions: Sequence[Tensor]  # each (heads, time, time)
 
 
 class Encoder(nn.Module):
-    model: Any
-    width: int
-    block_samples: int | None = None  # set where the encoder hears a clip in independent blocks
-    resumable = True  # whether `advance` can go on from a depth above 0
+    block_samples: int | None = None  # set where the encoder takes a clip in independent blocks
+    ignores_padding = True  # whether a mask makes a padded clip's output what it would be alone
+    final_norm: str | None = None  # the name of a norm that follows the last layer
 
-    def __init__(self, model: nn.Module, normalize: bool, layer_mix: bool | str) -> None:
+    def __init__(self, model: Any, branch: dict[str, Any]) -> None:
         super().__init__()
-        self.model = model
-        self.normalize = normalize
-        self.layer_mix = layer_mix
+        self.model, self.layer_mix = model, branch["layer_mix"]
+        self.width, self.depth = model.config.hidden_size, model.config.num_hidden_layers
+        self.frozen_layers = 0
+        self._branch = branch
+        stacks = [name for name, module in model.named_modules() if isinstance(module, nn.ModuleList)]
+        self.layers_name = min(stacks, key=lambda name: ("conv" in name, len(model.get_submodule(name)) != self.depth))
 
     @property
     def layers(self) -> nn.ModuleList:
-        raise NotImplementedError
+        return self.model.get_submodule(self.layers_name)
 
-    @property
-    def stem(self) -> list[nn.Module]:
-        """The modules between the front end and the first layer."""
-        raise NotImplementedError
-
-    @property
-    def final_norm(self) -> nn.Module:
-        raise NotImplementedError
-
-    def below(self, depth: int) -> list[nn.Module]:
-        """What a clip passes between the front end and `depth`."""
-        last = [self.final_norm] if depth == len(self.layers) else []
-        return [*self.stem, *self.layers[:depth], *last] if depth else []
+    def below(self, depth: int) -> dict[str, nn.Module]:
+        """The backbone's modules with weights of their own that a clip passes on its way through `depth` layers."""
+        above = [f"{self.layers_name}.{index}." for index in range(depth, self.depth)]
+        prefixes = (*above, f"{self.final_norm}.") if above else ()
+        modules = {name: module for name, module in self.model.named_modules() if name and module._parameters}
+        return {name: module for name, module in modules.items() if depth and not f"{name}.".startswith(prefixes)}
 
     def describe(self) -> dict[str, Any]:
         """What `build_encoder` needs to make this encoder again; not where it was loaded from."""
         config = {key: value for key, value in self.model.config.to_dict().items() if not key.startswith("_")}
         for key in ("architectures", "dtype", "id2label", "label2id", "transformers_version"):
             config.pop(key, None)
-        return {"encoder": config, "normalize": self.normalize, "layer_mix": self.layer_mix}
+        return self._branch | {"encoder": config}
 
-    def frame_count(self, samples: int) -> int:
+    def new_pooling(self, kind: str) -> Pooling:
+        return Pooling(kind, self.width, self.depth, self.layer_mix)
+
+    def train(self, mode: bool = True) -> "Encoder":
+        """Frozen layers take no dropout, so that their output can be computed once."""
+        super().train(mode)
+        if mode and self.frozen_layers:
+            self.model.eval()
+            self.layers[self.frozen_layers :].train()
+        return self
+
+    def forward(self, inputs: Sequence[Any], **options: Any) -> list[Encoded]:
+        done = all(isinstance(item, dict) and item["depth"] == self.depth for item in inputs)
+        return list(inputs) if done else self.encode(inputs, **options)
+
+    def encode(self, inputs: Sequence[Any], **options: Any) -> list[Encoded]:
         raise NotImplementedError
 
-    def front_end(self, waveform: Tensor) -> Tensor:
-        """(samples,) -> (time, features)"""
-        raise NotImplementedError
+    def summarize(self, states: States, start: int = 0, stop: int | None = None, sums: Any = ()) -> Encoded:
+        """`states` are one clip's from layer `start` to `stop`, and `sums` those of the layers before."""
+        hidden_states, stop = states[0], stop or self.depth
+        outputs = list(hidden_states[start - stop :])
+        last = [outputs.pop()] if stop == self.depth else []
+        mixed = [F.layer_norm(x, x.shape[-1:]) for x in outputs if self.layer_mix]  # layers differ widely in scale
+        sums = [*sums, *map(frame_sums, mixed + last)]
+        stacked = torch.stack(sums) if sums else hidden_states[-1].new_zeros(0)
+        return Encoded(depth=stop, sums=stacked, hidden_states=hidden_states, attentions=states[1])
 
-    def advance(self, frames: Frames, depth: int | None = None, masking: Masking | None = None) -> Frames:
-        """Go on until `depth` layers are passed; by default, all."""
-        depth = len(self.layers) if depth is None else depth
-        if depth == frames.depth:
-            return frames
-        values, mask = frames.values, frames.mask
-        if frames.depth == 0:
-            values, mask = self._embed(values, mask, masking)
-        sums, states = list(frames.sums), [values] * (frames.depth == 0)
-        for output in self._through(self.layers[frames.depth : depth], values, mask):
-            values = output
-            states.append(values)
-            if self.layer_mix:  # layers differ in scale by orders of magnitude
-                sums.append(frame_sums(F.layer_norm(values, values.shape[-1:]), mask))
-        if depth == len(self.layers):
-            states[-1] = values = self.final_norm(values)
-            sums[-1:] = [frame_sums(values, mask)]
-        return Frames(values, mask, tuple(sums), depth, None if frames.states is None else (*frames.states, *states))
+    def _batched(
+        self, items: Sequence[Tensor], run: Callable[..., States], frame_count: Callable[[int], int]
+    ) -> list[States]:
+        """Call `run(values, mask, indices)` on batches of like length, and take the padding off what it returns."""
+        # A CPU pays for padding, and a GPU for many small batches.
+        least = (0.85 if items[0].device.type == "cpu" else 0.4) if self.ignores_padding else 1
+        lengths, batches, results = [item.shape[0] for item in items], [], {}  # type: ignore[var-annotated]
+        for index in sorted(range(len(items)), key=lambda index: -lengths[index]):
+            longest = lengths[batches[-1][0]] if batches else 0
+            if not batches or lengths[index] < least * longest or (len(batches[-1]) + 1) * longest > _LONGEST_PASS:
+                batches.append([])
+            batches[-1].append(index)
+        for batch in batches:
+            padded = len(batch) > 1 and lengths[batch[0]] > lengths[batch[-1]]
+            chosen = [items[index] for index in batch]
+            values = pad_sequence(chosen, batch_first=True) if padded else torch.stack(chosen)
+            mask = pad_sequence([x.new_ones(len(x), dtype=torch.bool) for x in chosen], True) if padded else None
+            states, weights = ([tensor.unbind() for tensor in part] for part in run(values, mask, batch))
+            for row, index in enumerate(batch):
+                end = frame_count(lengths[index]) if padded else None
+                results[index] = [x[row][:end] for x in states], [x[row][:, :end, :end] for x in weights]
+        return [results[index] for index in range(len(items))]
 
-    def sums(self, frames: Frames) -> Tensor:
-        """Go on to the end, and give the pooled layers' `frame_sums`: (batch, layers, 3, width)."""
-        return torch.stack(self.advance(frames).sums, dim=1)
-
-    def _embed(self, features: Tensor, mask: Tensor, masking: Masking | None) -> tuple[Tensor, Tensor]:
-        raise NotImplementedError
-
-    def _through(self, layers: Any, values: Tensor, mask: Tensor) -> list[Tensor]:
-        """The output of each layer in turn."""
-        bias = torch.where(mask, 0.0, -1e4).to(values.dtype)[:, None, None, :]
-        outputs = []
-        for layer in layers:
-            output = layer(values, bias)
-            values = output[0] if isinstance(output, tuple) else output
-            outputs.append(values)
-        return outputs
+    def _backbone(self, output_hidden_states: bool = False, **inputs: Any) -> States:
+        output = self.model(**inputs, output_hidden_states=bool(output_hidden_states or self.layer_mix))
+        return (*(output.hidden_states or ())[:-1], output.last_hidden_state), output.attentions or ()
 
 
-class WaveEncoder(Encoder):
-    """HuBERT or wav2vec 2.0, in either the group-norm (Base) or the layer-norm (Large) layout."""
+class AudioEncoder(Encoder):
+    """Any audio encoder that `AutoModel` loads: HuBERT, wav2vec 2.0, WavLM, data2vec, w2v-BERT, AST and the like."""
 
-    def __init__(self, model: Any, normalize: bool, layer_mix: bool | str) -> None:
-        super().__init__(model, normalize, layer_mix)
-        self.width = model.config.hidden_size
-        self._norm_last = model.config.do_stable_layer_norm
-
-    @property
-    def layers(self) -> nn.ModuleList:
-        return self.model.encoder.layers
-
-    @property
-    def stem(self) -> list[nn.Module]:
-        inner = self.model.encoder
-        norm = [] if self._norm_last else [inner.layer_norm]
-        return [self.model.feature_projection, inner.pos_conv_embed, *norm, inner.dropout]
-
-    @property
-    def final_norm(self) -> nn.Module:
-        return self.model.encoder.layer_norm if self._norm_last else nn.Identity()
+    def __init__(self, model: Any, branch: dict[str, Any]) -> None:
+        super().__init__(model, branch)
+        config, self.normalize = model.config, branch["normalize"]
+        stable = getattr(config, "do_stable_layer_norm", False)
+        self.final_norm = "encoder.layer_norm" if stable else None
+        self.ignores_padding = stable and config.feat_extract_norm == "layer"  # a group norm counts the padding
+        config.layerdrop, config.apply_spec_augment = 0.0, False
+        if hasattr(model, "feature_extractor"):  # it would ask for the waveform's gradient, through frozen layers too
+            model.feature_extractor._requires_grad = False
+        self.extractor: Any = None  # for a backbone that takes a spectrogram
+        if settings := branch.get("feature_extractor"):
+            kind = getattr(transformers, settings["feature_extractor_type"])
+            if not (isinstance(kind, type) and issubclass(kind, SequenceFeatureExtractor)):
+                raise ValueError(f"{settings['feature_extractor_type']} is not an audio feature extractor")
+            self.extractor = kind.from_dict(dict(settings))
 
     def frame_count(self, samples: int) -> int:
         return int(self.model._get_feat_extract_output_lengths(samples))
 
-    def front_end(self, waveform: Tensor) -> Tensor:
-        waveform = waveform - waveform.mean()
+    def encode(self, inputs: Sequence[Any], masked: Sequence[Tensor] | None = None, **options: Any) -> list[Encoded]:
+        """`masked` has, for each clip, the frames to hide behind `masked_spec_embed` (section 2.2)."""
+
+        def run(values: Tensor, mask: Tensor | None, indices: list[int]) -> States:
+            if self.extractor:
+                arrays = list(values.detach().cpu().numpy())
+                features = self.extractor(arrays, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+                return self._backbone(**features.to(values.device, self.model.dtype), **options)
+            hidden = {"mask_time_indices": pad_sequence([masked[i] for i in indices], True)} if masked else {}
+            return self._backbone(input_values=values.to(self.model.dtype), attention_mask=mask, **hidden, **options)
+
+        clips = [clip - clip.mean() for clip in inputs]
         if self.normalize:
-            waveform = waveform / (waveform.square().mean() + 1e-7).sqrt()
-        values = waveform[None, None].to(self.model.dtype)
-        for layer in self.model.feature_extractor.conv_layers:
-            values = layer(values)
-        return values[0].T
-
-    def _embed(self, features: Tensor, mask: Tensor, masking: Masking | None) -> tuple[Tensor, Tensor]:
-        projection, positions, *rest = self.stem
-        values = projection(features)
-        values = _hide(values[0] if isinstance(values, tuple) else values, masking) * mask[..., None]
-        values = values + positions(values)
-        for module in rest:
-            values = module(values)
-        return values, mask
-
-
-class WavLMEncoder(WaveEncoder):
-    """WavLM's first layer makes a position bias that the others use, so its layers run in one go."""
-
-    resumable = False
-
-    def _through(self, layers: Any, values: Tensor, mask: Tensor) -> list[Tensor]:
-        outputs, bias = [], None
-        for layer in layers:
-            values, bias = layer(values, attention_mask=mask, position_bias=bias)[:2]
-            outputs.append(values)
-        return outputs
+            clips = [clip / (clip.square().mean() + 1e-7).sqrt() for clip in clips]
+        return [self.summarize(states) for states in self._batched(clips, run, self.frame_count)]
 
 
 class BlockEncoder(Encoder):
-    """Whisper's encoder, hearing a clip in blocks of `max_source_positions` frames.
+    """Whisper's encoder, taking a clip in blocks of `max_source_positions` frames.
 
     Normalisation, positions and attention are all local to a block, so a live stream can encode each block as it
-    arrives and get what the whole clip would give.
+    arrives and get what the whole clip would give. Whisper's own `forward` takes only full blocks, so this class calls
+    its layers, and can therefore also stop after any of them.
     """
 
     block_samples: int
+    final_norm = "layer_norm"
     dynamic_range = 6.0  # log10 of power: 60 dB. Below that lie dither and codec noise, which should not count.
     bins = 181  # of the spectrum, up to 7.2 kHz. Above that, resamplers and codecs disagree.
 
-    def __init__(self, model: Any, normalize: bool, layer_mix: bool | str) -> None:
-        super().__init__(model, normalize, layer_mix)
-        self.width = model.config.d_model
-        self.block_frames = model.config.max_source_positions
-        self.block_samples = self.block_frames * FRAME_SAMPLES
+    def __init__(self, model: Any, branch: dict[str, Any]) -> None:
+        super().__init__(model, branch)
+        self.block_samples = model.config.max_source_positions * FRAME_SAMPLES
         # Constants, not buffers: these would be zeroed on loading, or rounded in a half-precision file.
         with torch.device("cpu"):
             time = torch.arange(WINDOW_SAMPLES, dtype=torch.float64)
@@ -220,94 +184,89 @@ class BlockEncoder(Encoder):
             mel = mel_filter_bank(*sizes, 0, 8000, SAMPLE_RATE, "slaney", "slaney")[: self.bins]
             self._mel = torch.from_numpy(mel).float().T[..., None].contiguous()
 
-    @property
-    def layers(self) -> nn.ModuleList:
-        return self.model.layers
-
-    @property
-    def stem(self) -> list[nn.Module]:
-        return [self.model.conv1, self.model.conv2, self.model.embed_positions]
-
-    @property
-    def final_norm(self) -> nn.Module:
-        return self.model.layer_norm
-
     def frame_count(self, samples: int) -> int:
         return -(-samples // FRAME_SAMPLES)
 
-    def front_end(self, waveform: Tensor) -> Tensor:
-        return torch.cat([self.log_mel(block) for block in waveform.split(self.block_samples)])
+    def encode(
+        self, inputs: Sequence[Any], masked: Sequence[Tensor] | None = None, stop: int | None = None, **options: Any
+    ) -> list[Encoded]:
+        start, size = inputs[0]["depth"] if isinstance(inputs[0], dict) else 0, self.block_samples // FRAME_SAMPLES
+        clips = [x["hidden_states"][-1].split(size) if start else x.split(self.block_samples) for x in inputs]
+        hidden = [block for frames in masked or () for block in frames.split(size)]
 
-    def log_mel(self, block: Tensor) -> Tensor:
-        """(samples,) -> (time, mel bins), relative to the block's loudest bin, so that gain makes no difference."""
-        if self._fourier.device != block.device:
-            self._fourier, self._mel = self._fourier.to(block.device), self._mel.to(block.device)
-        with torch.autocast(block.device.type, enabled=False):
-            block = block.float()
-            padded = F.pad(block - block.mean(), (WINDOW_SAMPLES // 2, WINDOW_SAMPLES // 2 - 1))
-            real, imaginary = F.conv1d(padded[None, None], self._fourier, stride=MEL_HOP).chunk(2, 1)
-            power = F.conv1d(real.square() + imaginary.square(), self._mel)
-            level = power[0].T.clamp(min=1e-12).log10()
-            level = (level - level.max().clamp(min=-6.0)).clamp(min=-self.dynamic_range)
-        return (level / 4 + 1).to(self.model.dtype)  # the range that Whisper was trained on
+        def run(values: Tensor, mask: Tensor | None, indices: list[int]) -> States:
+            if not start:
+                where = pad_sequence([hidden[index] for index in indices], True) if masked else None
+                values, mask = self.embed(values, mask, where)
+            return self.through(values, mask, start, stop, options.get("output_attentions", False))
 
-    def advance(self, frames: Frames, depth: int | None = None, masking: Masking | None = None) -> Frames:
-        """Lay the blocks of all clips out as one batch, leaving out those that are only padding."""
-        if frames.depth == (len(self.layers) if depth is None else depth):
-            return frames
-        stride = FRAME_SAMPLES // MEL_HOP if frames.depth == 0 else 1
-        time = -(-frames.mask.shape[1] // stride)
-        size = min(self.block_frames, time)
-        mask = _in_blocks(frames.mask, size * stride)
-        layout, used = mask.shape[:2], mask[..., 0].nonzero(as_tuple=True)
-        if masking is not None:
-            masking = masking._replace(where=_in_blocks(masking.where, size)[used])
-        blocks = Frames(
-            _in_blocks(frames.values, size * stride)[used], mask[used], (), frames.depth, frames.states and ()
-        )
-        blocks = super().advance(blocks, depth, masking)
+        blocks = iter(self._batched([x for clip in clips for x in clip], run, int if start else self.frame_count))
+        encoded = []
+        for item, clip in zip(inputs, clips, strict=True):
+            states, weights = (zip(*part, strict=True) for part in zip(*(next(blocks) for _ in clip), strict=True))
+            joined = [torch.cat(x) for x in states], [torch.vmap(torch.block_diag)(*x) for x in weights]
+            encoded.append(self.summarize(joined, start, stop, item["sums"] if start else ()))
+        return encoded
 
-        def by_clip(tensor: Tensor) -> Tensor:
-            return tensor.new_zeros(*layout, *tensor.shape[1:]).index_put(used, tensor)
+    def log_mel(self, blocks: Tensor, mask: Tensor | None = None) -> Tensor:
+        """(blocks, samples) -> (blocks, mel bins, time), relative to each one's loudest bin, so gain does not count."""
+        if self._fourier.device != blocks.device:
+            self._fourier, self._mel = self._fourier.to(blocks.device), self._mel.to(blocks.device)
+        with torch.autocast(blocks.device.type, enabled=False):
+            blocks = blocks.float()
+            if mask is None:
+                blocks = blocks - blocks.mean(1, keepdim=True)
+            else:
+                blocks = (blocks - blocks.sum(1, keepdim=True) / mask.sum(1, keepdim=True)) * mask
+            padded = F.pad(blocks, (WINDOW_SAMPLES // 2, WINDOW_SAMPLES // 2 - 1))
+            real, imaginary = F.conv1d(padded[:, None], self._fourier, stride=MEL_HOP).chunk(2, 1)
+            power = _unpadded(F.conv1d(real.square() + imaginary.square(), self._mel), mask)
+            level = power.clamp(min=1e-12).log10()
+            level = (level - level.amax((1, 2), keepdim=True).clamp(min=-6.0)).clamp(min=-self.dynamic_range)
+        return _unpadded(level / 4 + 1, mask).to(self.model.dtype)  # the range that Whisper was trained on
 
-        def joined(tensor: Tensor) -> Tensor:
-            return by_clip(tensor).flatten(1, 2)[:, :time]
+    def embed(self, blocks: Tensor, mask: Tensor | None, masked: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        """The first layer's input, and its mask."""
+        values = _unpadded(F.gelu(self.model.conv1(self.log_mel(blocks, mask))), mask)
+        values = F.gelu(self.model.conv2(values)).mT
+        if masked is not None:
+            values = torch.where(masked[..., None], self.model.masked_spec_embed, values)
+        positions = self.model.embed_positions.weight[: values.shape[1]]
+        return values + positions, None if mask is None else mask[:, ::FRAME_SAMPLES]
 
-        sums = (*frames.sums, *(by_clip(part).sum(1) for part in blocks.sums))
-        states = None if frames.states is None else (*frames.states, *map(joined, blocks.states or ()))
-        return Frames(joined(blocks.values), joined(blocks.mask), sums, blocks.depth, states)
-
-    def _embed(self, features: Tensor, mask: Tensor, masking: Masking | None) -> tuple[Tensor, Tensor]:
-        values = F.gelu(self.model.conv1(features.mT)) * mask[:, None]
-        values = _hide(F.gelu(self.model.conv2(values)).mT, masking)
-        return values + self.model.embed_positions.weight[: values.shape[1]], mask[:, ::2]
-
-
-ENCODERS: dict[str, type[Encoder]] = {
-    "hubert": WaveEncoder,
-    "wav2vec2": WaveEncoder,
-    "wavlm": WavLMEncoder,
-    "whisper": BlockEncoder,
-}
+    def through(
+        self, values: Tensor, mask: Tensor | None, start: int = 0, stop: int | None = None, attentions: bool = False
+    ) -> States:
+        bias = None if mask is None else ((~mask).to(values.dtype) * -1e4)[:, None, None, :]
+        states, weights, layers = [values], [], self.model.layers[start:stop]
+        for layer in layers:
+            if attentions:  # the layer itself drops them
+                weights.append(layer.self_attn(layer.self_attn_layer_norm(states[-1]), attention_mask=bias)[1])
+            states.append(layer(states[-1], bias))
+        if start + len(layers) == self.depth:
+            states[-1] = self.model.layer_norm(states[-1])
+        return states, weights
 
 
-def build_encoder(branch: dict[str, Any]) -> Encoder:
+def encoder_class(config: Any) -> type[Encoder]:
+    if config.model_type == "whisper":
+        return BlockEncoder
+    takes = getattr(MODEL_MAPPING.get(type(config), None), "main_input_name", None)
+    if takes not in ("input_values", "input_features") or config.is_encoder_decoder:
+        raise ValueError(f"{config.model_type} is not an audio encoder")
+    return AudioEncoder
+
+
+def build_encoder(branch: dict[str, Any], attn_implementation: str | None = None) -> Encoder:
     """An encoder with fresh weights, from an entry of `ValTimingConfig.branches`."""
-    kind = branch["encoder"]["model_type"]
-    if kind not in ENCODERS:
-        raise ValueError(f"the encoder must be one of {', '.join(ENCODERS)}, not {kind!r}")
-    # A config could otherwise name an attention kernel to download and run.
+    # A stored config could otherwise name an attention kernel to download and run.
     settings = {key: value for key, value in branch["encoder"].items() if "_implementation" not in key}
-    config = AutoConfig.for_model(**settings)
-    model = WhisperEncoder(config) if kind == "whisper" else AutoModel.from_config(config, trust_remote_code=False)
-    return ENCODERS[kind](model, branch["normalize"], branch["layer_mix"])
+    config = AutoConfig.for_model(**settings, attn_implementation="eager" if attn_implementation == "eager" else None)
+    kind = encoder_class(config)
+    model = WhisperEncoder(config) if kind is BlockEncoder else AutoModel.from_config(config, trust_remote_code=False)
+    return kind(model, branch)
 
 
-def _hide(values: Tensor, masking: Masking | None) -> Tensor:
-    return values if masking is None else torch.where(masking.where[..., None], masking.embedding, values)
-
-
-def _in_blocks(tensor: Tensor, size: int) -> Tensor:
-    """(batch, time, ...) -> (batch, blocks, size, ...), padded with zeros."""
-    padding = (0, 0) * (tensor.ndim - 2) + (0, -tensor.shape[1] % size)
-    return F.pad(tensor, padding).unflatten(1, (-1, size))
+def _unpadded(spectra: Tensor, mask: Tensor | None) -> Tensor:
+    """(blocks, bins, time), with zeros where `mask`, which is over samples, has padding."""
+    return spectra if mask is None else spectra * mask[:, None, ::MEL_HOP]

@@ -1,25 +1,28 @@
-"""The validation-timing model of section 2.3. Hub remote code: it imports only torch, transformers and its siblings."""
+"""The validation-timing model of section 2.3. Hub remote code: it needs only torch, transformers and numpy."""
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 from transformers import initialization as init
 from transformers.loss.loss_utils import ForSequenceClassificationLoss
 from transformers.utils import ModelOutput
 
 from .configuration_valtiming import FORMAT_VERSION, ValTimingConfig
-from .encoders_valtiming import Encoder, Frames, build_encoder
+from .encoders_valtiming import Encoded, Encoder, build_encoder
 from .hearing_valtiming import WINDOW_SAMPLES, Hearing, is_silent
+from .pooling_valtiming import Pooling
 
-_SILENT_LOGITS = (0.0, -20.0)  # nobody spoke, so there is nothing to validate
+_SILENT_LOG_ODDS = -20.0  # nobody spoke, so there is nothing to validate
 
 
 @dataclass
@@ -32,6 +35,7 @@ class ValTimingOutput(ModelOutput):
         embedding: (batch, width), the fused vector that the answer is read from.
         hidden_states: With `output_hidden_states`, the first layer's input and each layer's output, branch after
             branch. Each is (batch, frames, width), and covers what the model hears of a clip, then padding.
+        attentions: With `output_attentions`, each layer's (batch, heads, frames, frames), in the same order.
     """
 
     loss: Tensor | None = None
@@ -40,9 +44,10 @@ class ValTimingOutput(ModelOutput):
     emotion_logits: Tensor | None = None
     embedding: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
+    attentions: tuple[Tensor, ...] | None = None
 
 
-class Heads(NamedTuple):
+class Prediction(NamedTuple):
     logits: Tensor
     emotion_logits: Tensor | None
     embedding: Tensor
@@ -53,56 +58,20 @@ class Heads(NamedTuple):
         return {"probability": self.logits.softmax(-1)[:, 1], **emotions, "embedding": self.embedding}
 
 
-class Pooling(nn.Module):
-    """The mean over unpadded frames (Eq. 1); optionally with the deviation, standardised, and over all layers."""
-
-    center: Tensor
-    scale: Tensor
-
-    def __init__(self, encoder: Encoder, kind: str) -> None:
-        super().__init__()
-        self.with_deviation = {"mean": False, "mean_std": True}[kind]
-        layers, size = len(encoder.layers) if encoder.layer_mix else 1, encoder.width * (1 + self.with_deviation)
-        self.layer_weights = nn.Parameter(torch.zeros(layers)) if encoder.layer_mix is True else None
-        self.width = size if encoder.layer_mix is True else layers * size
-        self.register_buffer("center", torch.zeros(layers, size))
-        self.register_buffer("scale", torch.ones(layers, size))
-
-    def forward(self, sums: Tensor) -> Tensor:
-        """(batch, layers, 3, width) `frame_sums` -> (batch, self.width)"""
-        pooled = (self._moments(sums) - self.center) / self.scale
-        if self.layer_weights is None:
-            return pooled.flatten(1) / pooled.shape[1]  # so that a learning rate suits any number of layers
-        return (self.layer_weights.softmax(0)[:, None] * pooled).sum(1)
-
-    def standardize(self, sums: Tensor) -> None:
-        """Give these clips' pooled features zero mean and about unit variance.
-
-        Pooled features differ little between clips beside what all clips share, which makes a new head slow to learn.
-        """
-        deviation, self.center = torch.std_mean(self._moments(sums), dim=0, correction=0)
-        self.scale = deviation + 0.1 * deviation.mean(-1, keepdim=True) + 1e-4
-
-    def _moments(self, sums: Tensor) -> Tensor:
-        count, total, squares = sums.unbind(2)
-        mean = total / count
-        if not self.with_deviation:
-            return mean
-        return torch.cat([mean, ((squares / count - mean.square()).clamp(min=0) + 1e-4).sqrt()], dim=-1)
-
-
 class Branch(nn.Module):
-    """Speech encoder -> pooling -> projection, GELU and dropout."""
+    """Encoder -> pooling -> projection, GELU and dropout."""
 
     def __init__(self, encoder: Encoder, pooling: str, config: ValTimingConfig) -> None:
         super().__init__()
         self.encoder = encoder
-        self.pooling = Pooling(encoder, pooling)
+        self.pooling = encoder.new_pooling(pooling)
         self.projection = nn.Linear(self.pooling.width, config.projection_size)
         self.dropout = nn.Dropout(config.dropout)
 
-    def forward(self, pooled: Tensor) -> Tensor:
-        return self.dropout(F.gelu(self.projection(pooled)))
+    def forward(self, sums: Tensor) -> tuple[Tensor, Tensor]:
+        """The encoder's `frame_sums` -> the pooled features, and the vector to fuse."""
+        pooled = self.pooling(sums).to(self.projection.weight.dtype)
+        return pooled, self.dropout(F.gelu(self.projection(pooled)))
 
 
 # The fusions of section 4.3. Each takes (batch, branches, size) to (batch, width).
@@ -130,6 +99,8 @@ class AttentionFusion(nn.Module):
 class GatedFusion(nn.Module):
     def __init__(self, config: ValTimingConfig) -> None:
         super().__init__()
+        if len(config.branches) != 2:
+            raise ValueError(f"gated fusion blends two branches, not {len(config.branches)}")
         self.width = config.projection_size
         self.gate = nn.Linear(2 * self.width, self.width)
 
@@ -141,6 +112,8 @@ class GatedFusion(nn.Module):
 class MultiHeadFusion(nn.Module):
     def __init__(self, config: ValTimingConfig) -> None:
         super().__init__()
+        if config.projection_size % config.fusion_heads:
+            raise ValueError(f"mha fusion needs a projection_size that is a multiple of {config.fusion_heads}")
         self.width = config.projection_size
         self.attention = nn.MultiheadAttention(self.width, config.fusion_heads, batch_first=True)
 
@@ -148,12 +121,18 @@ class MultiHeadFusion(nn.Module):
         return self.attention(embeddings, embeddings, embeddings, need_weights=False)[0].mean(1)
 
 
-FUSION_CLASSES: dict[str, Any] = {
+FUSIONS: dict[str, Any] = {
     "concat": ConcatFusion,
     "attention": AttentionFusion,
     "gated": GatedFusion,
     "mha": MultiHeadFusion,
 }
+
+
+def build_fusion(config: ValTimingConfig) -> Any:
+    if config.fusion not in FUSIONS:
+        raise ValueError(f"fusion must be one of {', '.join(FUSIONS)}, not {config.fusion!r}")
+    return FUSIONS[config.fusion](config)
 
 
 class ValTimingModel(PreTrainedModel):
@@ -164,127 +143,135 @@ class ValTimingModel(PreTrainedModel):
     main_input_name = "input_values"
     input_modalities = "audio"
     supports_gradient_checkpointing = True
+    accepts_loss_kwargs = True
     _supports_sdpa = True
 
     def __init__(self, config: ValTimingConfig, encoders: Sequence[Encoder] | None = None) -> None:
         super().__init__(config)
+        encoders = encoders or [build_encoder(branch, config._attn_implementation) for branch in config.branches]
         self.branches: Any = nn.ModuleDict()
-        for branch, encoder in zip(config.branches, encoders or map(build_encoder, config.branches), strict=True):
+        for branch, encoder in zip(config.branches, encoders, strict=True):
             self.branches[branch["name"]] = Branch(encoder, branch["pooling"], config)
-        self.fusion: Any = FUSION_CLASSES[config.fusion](config)
+        self.fusion = build_fusion(config)
         self.classifier = nn.Linear(self.fusion.width, config.num_labels)
         self.emotion_head = self.new_emotion_head() if config.emotions else None
         self.post_init()
-        if config.shared_front_end:
-            for encoder in self.encoders[1:]:
-                encoder.model.feature_extractor = None
-        self.share_layers(config.shared_layers)
+        self.share(config.shared_front_end, config.shared_layers)
         self.register_state_dict_post_hook(_drop_repeats)
         self.register_load_state_dict_post_hook(_excuse_repeats)
 
     @classmethod
-    def from_encoders(cls, encoders: Mapping[str, Encoder], pooling: str = "mean", **settings: Any) -> "ValTimingModel":
+    def from_encoders(cls, encoders: Mapping[str, Encoder], **settings: Any) -> "ValTimingModel":
         """A new head on pretrained encoders. `settings` go to `ValTimingConfig`."""
-        branches = [{"name": name, "pooling": pooling, **encoder.describe()} for name, encoder in encoders.items()]
+        branches = [{"name": name, **encoder.describe()} for name, encoder in encoders.items()]
         return cls(ValTimingConfig(branches=branches, **settings), list(encoders.values()))
 
-    def share_layers(self, depth: int) -> None:
-        """Give every branch the first one's modules up to `depth`, and its own copy of any that it shared beyond."""
-        first, *others = self.encoders
-        shared, were_shared = first.below(depth), first.below(self.config.shared_layers)
-        for name, module in list(first.named_modules()):
-            for encoder in others if module in shared or module in were_shared else ():
-                encoder.set_submodule(name, module if module in shared else deepcopy(module))
-        self.config.shared_layers = depth
+    @classmethod
+    def from_pretrained(cls, *args: Any, use_kernels: bool = False, **kwargs: Any) -> Any:
+        """By transformers' own default, the first training step on a GPU would download native code."""
+        return super().from_pretrained(*args, use_kernels=use_kernels, **kwargs)
 
     @property
-    def encoders(self) -> list[Encoder]:
-        return [branch.encoder for branch in self.branches.values()]
+    def encoders(self) -> dict[str, Encoder]:
+        return {name: branch.encoder for name, branch in self.branches.items()}
 
     @property
     def hearing(self) -> Hearing:
-        return Hearing(self.config.window_seconds, self.config.trim, self.encoders[0].block_samples)
+        """The window drops whole blocks only where every branch works in the same ones."""
+        blocks = {encoder.block_samples for encoder in self.encoders.values()}
+        return Hearing(self.config.window_seconds, self.config.trim, blocks.pop() if len(blocks) == 1 else None)
 
     def forward(
         self,
-        input_values: Tensor,
+        input_values: Tensor | None = None,
         attention_mask: Tensor | None = None,
         labels: Tensor | None = None,
         return_dict: bool | None = None,
         output_hidden_states: bool | None = None,
         output_attentions: bool | None = None,
+        encoder_inputs: Mapping[str, Sequence[Tensor | Encoded]] | None = None,
+        targets: Tensor | None = None,
+        num_items_in_batch: Tensor | None = None,
+        input_ids: None = None,
+        inputs_embeds: None = None,
     ) -> ValTimingOutput:
         """
         Args:
             input_values: (batch, samples) of 16 kHz audio, one utterance a row, not normalised or trimmed.
             attention_mask: (batch, samples), 0 on padding.
             labels: (batch,), 1 for "validate".
+            encoder_inputs: In place of `input_values`, for each branch: the clips as `hearing` crops them, or what
+                its encoder has already made of them.
+            targets: (batch, 2), what the loss takes in place of one-hot `labels`: soft, smoothed or weighted.
+            num_items_in_batch: The rows in a Trainer's whole step, so that accumulated equals large-batch.
+            input_ids, inputs_embeds: Must be None. peft passes them to every classifier.
         """
-        if output_attentions:
-            raise ValueError("this model does not return its attention weights")
-        if output_hidden_states is None:
-            output_hidden_states = self.config.output_hidden_states
-        if attention_mask is None:
-            clips = list(input_values)
-        else:
-            clips = [clip[keep] for clip, keep in zip(input_values, attention_mask.bool(), strict=True)]
-        if (shortest := min(map(len, clips))) < WINDOW_SAMPLES:
-            raise ValueError(f"a clip needs at least {WINDOW_SAMPLES} samples (25 ms), but one has {shortest}")
-        arrays = [clip.detach().float().cpu().numpy() for clip in clips]
-        heard = [torch.from_numpy(self.hearing.crop(array)).to(input_values.device) for array in arrays]
-        ends = self.advance(self.front_ends(heard, output_hidden_states))
-        logits, emotion_logits, embedding = self.read(self.sums(ends))
-        silent = torch.tensor([is_silent(array) for array in arrays], device=logits.device)
+        if input_ids is not None or inputs_embeds is not None or (input_values is None) == (encoder_inputs is None):
+            raise ValueError("this model takes its audio as `input_values`")
+        silent = None
+        if encoder_inputs is None:
+            clips, silent = self._crop(input_values, attention_mask)
+            encoder_inputs = dict.fromkeys(self.branches, clips)
+        options = {"output_hidden_states": output_hidden_states, "output_attentions": output_attentions}
+        options = {name: getattr(self.config, name) if wanted is None else wanted for name, wanted in options.items()}
+        if options["output_attentions"]:  # no other implementation keeps them
+            self.set_attn_implementation("eager")
+        encoded = {name: encoder(encoder_inputs[name], **options) for name, encoder in self.encoders.items()}
+        logits, emotion_logits, embedding = self.classify({name: sums_of(part) for name, part in encoded.items()})
         validate = None
+        if silent is not None and emotion_logits is not None:
+            emotion_logits = emotion_logits * ~silent[:, None]
         if self.config.num_labels == 2:
-            logits = torch.where(silent[:, None], logits.new_tensor(_SILENT_LOGITS), logits)
-            validate = (logits.softmax(-1)[:, 1] >= self.config.threshold) & ~silent
+            if silent is not None:
+                logits = torch.where(silent[:, None], _validate_logit(_SILENT_LOG_ODDS, logits), logits)
+            validate = logits.softmax(-1)[:, 1] >= self.config.threshold
+            validate = validate if silent is None else validate & ~silent
         output = ValTimingOutput(
-            loss=None if labels is None else self._loss(logits, labels),
+            loss=None if labels is None else self._loss(logits, labels, targets, num_items_in_batch),
             logits=logits,
             validate=validate,
-            emotion_logits=None if emotion_logits is None else emotion_logits * ~silent[:, None],
+            emotion_logits=emotion_logits,
             embedding=embedding,
-            hidden_states=tuple(state for end in ends for state in end.states or ()) or None,
+            hidden_states=_collate(encoded, "hidden_states") if options["output_hidden_states"] else None,
+            attentions=_collate(encoded, "attentions") if options["output_attentions"] else None,
         )
         return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
 
-    def encode(self, heard: Sequence[Tensor]) -> list[Tensor]:
+    def encode(self, clips: Sequence[Tensor]) -> dict[str, Tensor]:
         """Each branch's `frame_sums`, for clips that `hearing` has already cropped."""
-        return self.sums(self.front_ends(heard))
+        return {name: sums_of(encoder(clips)) for name, encoder in self.encoders.items()}
 
-    def front_ends(self, heard: Sequence[Tensor], keep_states: bool = False) -> list[Frames]:
-        frames: list[Frames] = []
-        for encoder in self.encoders:
-            shared = frames and self.config.shared_front_end
-            frames.append(frames[0] if shared else Frames.pad([encoder.front_end(clip) for clip in heard]))
-        return [part._replace(states=()) for part in frames] if keep_states else frames
-
-    def advance(self, frames: Sequence[Frames], step: Callable[..., Frames] | None = None) -> list[Frames]:
-        """Take each branch's frames to its last layer, with `step` in place of the encoders' own `advance`."""
-        step, depth = step or (lambda encoder, *where: encoder.advance(*where)), self.config.shared_layers
-        if max(part.depth for part in frames) < depth:
-            frames = [step(self.encoders[0], frames[0], depth)] * len(frames)
-        return [step(encoder, part) for encoder, part in zip(self.encoders, frames, strict=True)]
-
-    def sums(self, frames: Sequence[Frames]) -> list[Tensor]:
-        """Each branch's `frame_sums`, from its frames at whatever depth they stand."""
-        return [torch.stack(end.sums, dim=1) for end in self.advance(frames)]
-
-    def pool(self, sums: Sequence[Tensor]) -> list[Tensor]:
-        pairs = zip(self.branches.values(), sums, strict=True)
-        return [branch.pooling(part).to(self.classifier.weight.dtype) for branch, part in pairs]
-
-    def read(self, sums: Sequence[Tensor]) -> Heads:
+    def classify(self, sums: Mapping[str, Tensor]) -> Prediction:
         """Section 2.3: pool and project each branch, fuse them, and classify."""
-        pooled = self.pool(sums)
-        projected = [branch(part) for branch, part in zip(self.branches.values(), pooled, strict=True)]
+        pooled, projected = zip(*(branch(sums[name]) for name, branch in self.branches.items()), strict=True)
         embedding = self.fusion(torch.stack(projected, dim=1))
         logits = self.classifier(embedding).float()
         if self.config.num_labels == 2:
-            logits = logits * self.config.calibration_scale + logits.new_tensor([0.0, self.config.calibration_bias])
+            logits = logits * self.config.calibration_scale + _validate_logit(self.config.calibration_bias, logits)
         emotion_logits = None if self.emotion_head is None else self.emotion_head(torch.cat(pooled, dim=1)).float()
-        return Heads(logits, emotion_logits, embedding.float())
+        return Prediction(logits, emotion_logits, embedding.float())
+
+    def freeze_feature_encoder(self) -> None:
+        """Leave the convolutions out of training."""
+        for encoder in self.encoders.values():
+            for name, module in encoder.model.named_children():
+                if name in ("feature_extractor", "conv1", "conv2"):
+                    module.requires_grad_(False)
+
+    def share(self, front_end: bool, layers: int) -> None:
+        """Give every branch the first one's front end and first `layers`, and its own copy of any others it shared."""
+        first, *others = self.encoders.values()
+        whole, below = first.below(first.depth), first.below(layers)
+        for name, module in whole.items():
+            shared = name in below or (front_end and name.startswith("feature_extractor."))
+            for encoder in others:
+                if shared or module in encoder.modules():
+                    encoder.model.set_submodule(name, module if shared else deepcopy(module))
+        self.config.shared_front_end, self.config.shared_layers = front_end, layers
+
+    def emotion_features(self, sums: Mapping[str, Tensor]) -> Tensor:
+        """What the emotion head reads."""
+        return torch.cat([branch(sums[name])[0] for name, branch in self.branches.items()], dim=1)
 
     def new_emotion_head(self) -> nn.Sequential:
         """It reads the pooled features and not the fused ones, which keep only what timing needs."""
@@ -306,15 +293,31 @@ class ValTimingModel(PreTrainedModel):
         }
         self.config.custom_pipelines = {"audio-classification": pipeline}
         self.config.format_version = FORMAT_VERSION
-        self.config.block_samples = self.encoders[0].block_samples  # for readers of config.json that lack torch
+        self.config.block_samples = self.hearing.block_samples  # for readers of config.json that lack torch
         super().save_pretrained(save_directory, **kwargs)
         for weights in Path(save_directory).glob("*.safetensors"):  # safetensors lets only the owner read them
             shutil.copymode(weights.with_name("config.json"), weights)
 
-    def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        if self.config.num_labels == 2 and self.config.problem_type is None:
-            return F.cross_entropy(logits, labels)
-        return ForSequenceClassificationLoss(labels, logits, self.config)
+    def _crop(self, input_values: Any, attention_mask: Tensor | None) -> tuple[list[Tensor], Tensor]:
+        """Each clip as `hearing` crops it, and which are silent. The rule is in numpy, so the batch is read once."""
+        keep = torch.ones_like(input_values) if attention_mask is None else attention_mask.to(input_values.dtype)
+        values, keep = torch.stack([input_values.detach(), keep]).float().cpu().numpy()
+        clips = [row[kept != 0] for row, kept in zip(values, keep, strict=True)]
+        if (shortest := min(map(len, clips))) < WINDOW_SAMPLES:
+            raise ValueError(f"a clip needs at least {WINDOW_SAMPLES} samples (25 ms), but one has {shortest}")
+        parts = [*map(self.hearing.crop, clips), np.array([is_silent(clip) for clip in clips], np.float32)]
+        *cropped, silent = torch.from_numpy(np.concatenate(parts)).to(input_values.device).split(list(map(len, parts)))
+        for index, row in enumerate(input_values - input_values.detach() if input_values.requires_grad else ()):
+            start, end = self.hearing.span(clips[index])  # `row` is all zeros, and carries the gradient
+            cropped[index] = cropped[index] + F.pad(row[keep[index] != 0], (-start, end - len(clips[index])))
+        return cropped, silent.bool()
+
+    def _loss(self, logits: Tensor, labels: Tensor, targets: Tensor | None, items: Tensor | None) -> Tensor:
+        if targets is None and (self.config.num_labels != 2 or self.config.problem_type):
+            mean = ForSequenceClassificationLoss(labels, logits, self.config)
+        else:
+            mean = F.cross_entropy(logits, labels if targets is None else targets)
+        return mean if items is None else mean * labels.ne(-100).sum() / items
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
@@ -324,6 +327,25 @@ class ValTimingModel(PreTrainedModel):
             init.ones_(module.scale)
             if module.layer_weights is not None:
                 init.zeros_(module.layer_weights)
+
+
+def sums_of(encoded: Sequence[Encoded]) -> Tensor:
+    return torch.stack([clip["sums"] for clip in encoded])
+
+
+def _validate_logit(value: float, logits: Tensor) -> Tensor:
+    """(0, value), made on the device, since a copy to it would wait."""
+    return value * torch.arange(2, device=logits.device)
+
+
+def _collate(encoded: Mapping[str, Sequence[Any]], key: str) -> tuple[Tensor, ...]:
+    """Each layer of each branch as a padded batch."""
+    layers = [layer for clips in encoded.values() for layer in zip(*(clip[key] for clip in clips), strict=True)]
+    if key == "hidden_states":
+        return tuple(pad_sequence(list(layer), batch_first=True) for layer in layers)
+    longest = [max(x.shape[-1] for x in layer) for layer in layers]
+    pairs = zip(layers, longest, strict=True)
+    return tuple(torch.stack([F.pad(x, (0, size - x.shape[-1]) * 2) for x in layer]) for layer, size in pairs)
 
 
 def _repeats(model: nn.Module) -> set[str]:

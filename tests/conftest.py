@@ -1,4 +1,8 @@
+import signal
+
 import pytest
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts out ignoring Ctrl-C
 
 
 @pytest.fixture(scope="session")

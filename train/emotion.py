@@ -1,100 +1,94 @@
 """Stage 1, section 2.1: multi-task speech emotion recognition."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from valtiming.data_builders.schema import EMOTIONS, SENTIMENTS, column
-from valtiming.encoders_valtiming import Encoder, Frames
-from valtiming.modeling_valtiming import Pooling
+from valtiming.data_builders.schema import EMOTIONS, SENTIMENTS, Row, column
+from valtiming.encoders_valtiming import Encoder
+from valtiming.hearing_valtiming import Hearing
+from valtiming.modeling_valtiming import sums_of
 from valtiming.train.data.balance import class_weights
-from valtiming.train.data.clips import Example
-from valtiming.train.data.reading import Target
-from valtiming.train.engine.backbones import freeze, hearing_of, load_encoder
-from valtiming.train.engine.task import Task
-from valtiming.train.engine.trainer import Job, StageTrainer
+from valtiming.train.data.dataset import IGNORED, Labeller
+from valtiming.train.engine.backbones import freeze, load_encoder
+from valtiming.train.engine.trainer import EncoderModel, Job, StageTrainer
 from valtiming.train.evaluation.emotions import accuracies
 
 
-class EmotionTask(Task):
-    def __init__(self, encoder: Encoder, pooling: str = "mean", dropout: float = 0.1) -> None:
-        super().__init__()
-        self.encoder = encoder
-        self.pooling = Pooling(encoder, pooling)
+class EmotionModel(EncoderModel):
+    def __init__(self, encoder: Encoder, pooling: str = "mean", dropout: float = 0.1, smoothing: float = 0.0) -> None:
+        super().__init__(encoder, smoothing)
+        self.pooling = encoder.new_pooling(pooling)
         self.dropout = nn.Dropout(dropout)
         self.emotion_head = nn.Linear(self.pooling.width, len(EMOTIONS))
         self.sentiment_head = nn.Linear(self.pooling.width, len(SENTIMENTS))
         self.alpha_logit = nn.Parameter(torch.zeros(()))
 
-    @property
-    def encoders(self) -> list[Encoder]:
-        return [self.encoder]
-
-    def loss(  # type: ignore[override]
-        self, frames: list[Frames], emotion: Tensor, emotion_weight: Tensor, sentiment: Tensor, sentiment_weight: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        pooled = self.dropout(self.pooling(self.encoder.sums(frames[0])))  # Eq. 1
-        emotion_logits = self.emotion_head(pooled)  # Eq. 2
-        sentiment_logits = self.sentiment_head(pooled)  # Eq. 3
-        emotion_loss = (emotion_weight * self.cross_entropy(emotion_logits, emotion)).sum()  # Eq. 4
-        sentiment_loss = (sentiment_weight * self.cross_entropy(sentiment_logits, sentiment)).sum()  # Eq. 5
+    def forward(
+        self,
+        encoder_inputs: Mapping[str, Sequence[Any]],
+        labels: Any = None,
+        sentiment_labels: Any = None,
+        weights: Any = None,
+        num_items_in_batch: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        """`weights` are (batch, 2), for the two losses. A weighted mean would cancel them in a small batch."""
+        pooled = self.dropout(self.pooling(sums_of(self.encoder(encoder_inputs["encoder"]))))  # Eq. 1
+        outputs = {"logits": self.emotion_head(pooled), "sentiment_logits": self.sentiment_head(pooled)}  # Eq. 2 and 3
+        if labels is None:
+            return outputs
+        emotion_loss = weights[:, 0] * self.cross_entropy(outputs["logits"], labels)  # Eq. 4
+        sentiment_loss = weights[:, 1] * self.cross_entropy(outputs["sentiment_logits"], sentiment_labels)  # Eq. 5
         alpha = self.alpha_logit.sigmoid()
-        loss = alpha * emotion_loss + (1 - alpha) * sentiment_loss  # Eq. 6
-        return loss, torch.cat([emotion_logits, sentiment_logits], dim=1)
+        losses = alpha * emotion_loss + (1 - alpha) * sentiment_loss  # Eq. 6
+        return {"loss": losses.sum() / (len(labels) if num_items_in_batch is None else num_items_in_batch), **outputs}
 
 
 class EmotionTrainer(StageTrainer):
     metrics = ("macro_f1", "unweighted_accuracy", "weighted_accuracy", "loss")
-    label_column = "emotion"
 
     def __init__(self, job: Job) -> None:
-        settings = job.settings
-        encoder = load_encoder(settings.encoder.backbone, settings.encoder)
-        freeze(encoder, settings.encoder.freeze_front_end, settings.encoder.frozen_layers)
-        self._weights = class_weights(column(job.rows["train"], "emotion"), len(EMOTIONS))
-        task = EmotionTask(encoder, settings.encoder.pooling, settings.dropout)
-        super().__init__(job, task, hearing_of(encoder, settings.clips))
-        if settings.encoder.standardize:
-            self.standardize([task.pooling])
+        settings, clips = job.settings.encoder, job.settings.clips
+        encoder = load_encoder(settings.backbone, settings)
+        freeze(encoder, settings.freeze_front_end, settings.frozen_layers)
+        model = EmotionModel(encoder, settings.pooling, job.settings.dropout, job.args.label_smoothing_factor)
+        super().__init__(job, model, Hearing(clips.window_seconds, clips.trim, encoder.block_samples))
+        if settings.standardize:
+            self.standardize({"encoder": model.pooling})
 
-    def targets(self, examples: Sequence[Example], rng: np.random.Generator | None) -> list[Target]:
-        # Each clip is weighted and a plain mean taken: a weighted mean would cancel the weights in a small batch.
-        rows = [example.row for example in examples]
-        with_sentiment = sum(row.sentiment is not None for row in rows)
-        return [
-            {
-                "emotion": row.emotion or 0,
-                "emotion_weight": 0.0 if row.emotion is None else self._weights[row.emotion] / len(rows),
-                "sentiment": row.sentiment or 0,
-                "sentiment_weight": 0.0 if row.sentiment is None else 1 / with_sentiment,
+    def labeller(self, training: bool) -> Labeller:
+        """The rows that have a sentiment stand in for those that lack one."""
+        rows = self.job.rows["train"]
+        known = sum(row.sentiment is not None for row in rows)
+        return partial(_labels, class_weights(column(rows, "emotion"), len(EMOTIONS)), len(rows) / max(known, 1))
+
+    def scores(self, predictions: Any, labels: Any) -> dict[str, Any]:
+        (emotions, sentiments), known = (logits.argmax(1) for logits in predictions), labels[1] != IGNORED
+        scores = accuracies(labels[0], emotions)
+        if known.any():
+            scores |= {
+                f"sentiment_{key}": value for key, value in accuracies(labels[1][known], sentiments[known]).items()
             }
-            for row in rows
-        ]
-
-    def scores(self, examples: Sequence[Example], outputs: np.ndarray) -> dict[str, Any]:
-        emotions, sentiments = _classes(outputs)
-        rows = [example.row for example in examples]
-        scores = accuracies(column(rows, "emotion"), emotions)
-        known = [index for index, row in enumerate(rows) if row.sentiment is not None]
-        if known:
-            sentiment = accuracies(column((rows[index] for index in known), "sentiment"), sentiments[known])
-            scores |= {f"sentiment_{name}": value for name, value in sentiment.items()}
         return {**scores, "alpha": self.model.alpha_logit.sigmoid().item()}
 
-    def evaluation_loop(self, *args: Any, **kwargs: Any) -> Any:
-        """`predict` gives the emotion logits, whose labels are `label_ids`."""
-        output = super().evaluation_loop(*args, **kwargs)
-        return output._replace(predictions=output.predictions[:, : len(EMOTIONS)])
-
-    def predictions(self, examples: Sequence[Example], outputs: np.ndarray) -> dict[str, Any]:
+    def columns(self, rows: Sequence[Row], predictions: Any) -> dict[str, Any]:
         return {
-            "emotion": [EMOTIONS[index] for index in column((example.row for example in examples), "emotion")],
-            "predicted_emotion": [EMOTIONS[index] for index in _classes(outputs)[0]],
+            "emotion": [EMOTIONS[index] for index in column(rows, "emotion")],
+            "predicted_emotion": [EMOTIONS[index] for index in predictions[0].argmax(1)],
         }
 
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        """The emotions alone."""
+        output = super().predict(*args, **kwargs)
+        return output._replace(predictions=output.predictions[0], label_ids=output.label_ids and output.label_ids[0])
 
-def _classes(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return outputs[:, : len(EMOTIONS)].argmax(1), outputs[:, len(EMOTIONS) :].argmax(1)
+
+def _labels(weights: list[float], sentiment_weight: float, row: Row, _: np.random.Generator) -> dict[str, Any]:
+    if row.emotion is None:
+        return {}
+    sentiment = IGNORED if row.sentiment is None else row.sentiment
+    return {"labels": row.emotion, "sentiment_labels": sentiment, "weights": [weights[row.emotion], sentiment_weight]}

@@ -1,6 +1,6 @@
 """Stage 2, section 2.2: continued pre-training by masked unit prediction."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,16 @@ import torch
 from scipy.stats import entropy
 from torch import Tensor, nn
 
-from valtiming.encoders_valtiming import Encoder, Frames, Masking
+from valtiming.data_builders.schema import Row
+from valtiming.encoders_valtiming import FRAME_SAMPLES
 from valtiming.files import replacing
-from valtiming.train.data.clips import Example
-from valtiming.train.data.reading import Target
-from valtiming.train.data.units import fit_centroids, sample_frames, units_of
-from valtiming.train.engine.backbones import freeze, frozen_depth, hearing_of, load_encoder, mask_embedding
-from valtiming.train.engine.task import Task
-from valtiming.train.engine.trainer import Job, StageTrainer
+from valtiming.hearing_valtiming import Hearing
+from valtiming.train.data.clips import ClipReader
+from valtiming.train.data.dataset import IGNORED, Labeller
+from valtiming.train.data.processes import on_main_process
+from valtiming.train.data.units import fit_centroids, units_of
+from valtiming.train.engine.backbones import freeze, load_encoder, mask_embedding
+from valtiming.train.engine.trainer import EncoderModel, Job, StageTrainer
 
 
 def span_mask(frames: int, start_probability: float, length: int, rng: np.random.Generator) -> np.ndarray:
@@ -28,74 +30,62 @@ def span_mask(frames: int, start_probability: float, length: int, rng: np.random
     return np.convolve(starts, np.ones(length))[:frames] > 0
 
 
-class MaskedUnitTask(Task):
-    def __init__(self, encoder: Encoder, units: int, embedding: Tensor) -> None:
-        super().__init__()
-        self.encoder = encoder
+class MaskedUnitModel(EncoderModel):
+    def __init__(self, encoder: Any, units: int, embedding: Tensor, smoothing: float = 0.0) -> None:
+        super().__init__(encoder, smoothing)
         self.unit_head = nn.Linear(encoder.width, units)
         # It enters beneath the first layer, so training it would take a backward pass through frozen layers too.
-        self.mask_embedding = nn.Parameter(embedding, requires_grad=not frozen_depth(encoder))
+        encoder.model.masked_spec_embed = nn.Parameter(embedding, requires_grad=not encoder.frozen_layers)
+        self.config.apply_spec_augment = True  # else the backbone ignores the mask that it is given
 
-    @property
-    def encoders(self) -> list[Encoder]:
-        return [self.encoder]
-
-    def loss(  # type: ignore[override]
-        self, frames: list[Frames], units: Tensor, masked: Tensor, weight: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """`masked` is False on padding, and `weight` is 1 / |A| for the whole step."""
-        hidden = self.encoder.advance(frames[0], masking=Masking(masked, self.mask_embedding)).values
-        logits = self.unit_head(hidden)  # Eq. 7
-        loss = (weight[:, None] * masked * self.cross_entropy(logits.mT, units)).sum()  # Eq. 8
-        right = (logits.argmax(-1) == units) & masked
-        return loss, torch.stack([right.sum(1), masked.sum(1)], dim=1)
+    def forward(
+        self, encoder_inputs: Mapping[str, Sequence[Tensor]], labels: Tensor, num_items_in_batch: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """`labels` are (batch, time): the unit of each frame to mask, and `IGNORED` for the others."""
+        clips, masked = encoder_inputs["encoder"], labels != IGNORED
+        masks = [mask[: self.encoder.frame_count(len(clip))] for mask, clip in zip(masked, clips, strict=True)]
+        frames = [encoded["hidden_states"][-1] for encoded in self.encoder(clips, masked=masks)]
+        logits = self.unit_head(nn.utils.rnn.pad_sequence(frames, batch_first=True))  # Eq. 7
+        count = masked.sum() if num_items_in_batch is None else num_items_in_batch
+        loss = self.cross_entropy(logits.mT, labels).sum() / count  # Eq. 8
+        return {"loss": loss, "counts": torch.stack([(logits.argmax(-1) == labels).sum(1), masked.sum(1)], dim=1)}
 
 
 class ParalinguisticTrainer(StageTrainer):
     metrics = ("loss", "unit_accuracy")
+    caches_features = False  # masks change what every layer computes
 
     def __init__(self, job: Job) -> None:
         settings = job.settings
         encoder = load_encoder(settings.encoder.backbone, settings.encoder)
         freeze(encoder, settings.encoder.freeze_front_end, settings.encoder.frozen_layers)
         embedding = mask_embedding(settings.encoder.backbone, settings.encoder, encoder.width)
-        # Never trimmed: the VAD would cut the laughs and sobs that this stage is there to learn.
-        hearing = hearing_of(encoder, settings.clips.model_copy(update={"trim": False}))
-        depth = None if frozen_depth(encoder) is None else 0  # masks change what every layer computes
-        super().__init__(job, MaskedUnitTask(encoder, settings.units, embedding), hearing, [depth])
-        path = job.folder / "centroids.npy"
-        if not self.machine.on_first(path.exists):
-            train, seed = self.examples["train"], job.args.seed
-            sample = sample_frames(train, job.cache, settings.kmeans_frames, seed, self.machine.each)
-            self.machine.on_first(lambda: _save_array(path, fit_centroids(sample, settings.units, seed)))
+        model = MaskedUnitModel(encoder, settings.units, embedding, job.args.label_smoothing_factor)
+        # Never trimmed: that could cut the faint laughs and sobs that this stage is there to learn.
+        super().__init__(job, model, Hearing(settings.clips.window_seconds, False, encoder.block_samples))
+        self._clips, path = ClipReader(job.cache, self.hearing), job.folder / "centroids.npy"
+        if not on_main_process(path.exists):
+            found = fit_centroids(job.rows["train"], self._clips, settings.units, settings.kmeans_frames, job.args.seed)
+            on_main_process(partial(_save_array, path, found))
         self._centroids = np.load(path)
-        self._units_by_key: dict[str, np.ndarray] = {}
 
-    def get_ready(self, examples: Sequence[Example]) -> None:
-        super().get_ready(examples)
-        if new := [example for example in examples if example.key not in self._units_by_key]:
-            units = self.machine.each(partial(units_of, self.job.cache, self._centroids), new, "units")
-            self._units_by_key.update(zip((example.key for example in new), units, strict=True))
+    def labeller(self, training: bool) -> Labeller:
+        return partial(_masked_units, self._clips, self._centroids, self.job.settings)
 
-    def targets(self, examples: Sequence[Example], rng: np.random.Generator | None) -> list[Target]:
-        settings, rng = self.job.settings, rng or np.random.default_rng(0)
-        units = [self._units(example) for example in examples]
-        masks = [span_mask(len(clip), settings.mask_start_probability, settings.mask_length, rng) for clip in units]
-        weight = 1 / sum(int(mask.sum()) for mask in masks)
-        return [{"units": clip, "masked": mask, "weight": weight} for clip, mask in zip(units, masks, strict=True)]
-
-    def scores(self, examples: Sequence[Example], outputs: np.ndarray) -> dict[str, Any]:
+    def scores(self, predictions: Any, labels: Any) -> dict[str, Any]:
         """`unit_entropy` is the loss of a model that knows only how common each unit is."""
-        counts = sum(np.bincount(self._units(example), minlength=len(self._centroids)) for example in examples)
-        right, masked = outputs.sum(0)
+        (right, masked), counts = predictions.sum(0), np.bincount(labels[labels != IGNORED])
         return {"unit_accuracy": float(right / masked), "unit_entropy": float(entropy(counts))}
 
-    def _units(self, example: Example) -> np.ndarray:
-        """One for each of the encoder's frames. Whisper pads, and so has a frame or two more than the MFCCs."""
-        units = self._units_by_key.get(example.key)
-        if units is None:  # a worker has read ahead, past the run's last step
-            units = units_of(self.job.cache, self._centroids, example)
-        return units.take(np.arange(self.model.encoder.frame_count(example.samples)), mode="clip").astype(np.int64)
+
+def _masked_units(
+    clips: ClipReader, centroids: np.ndarray, settings: Any, row: Row, rng: np.random.Generator
+) -> dict[str, Any]:
+    units = units_of(row, clips, centroids)
+    if clips.hearing.block_samples:  # Whisper pads, and so has a frame or two more than the MFCCs
+        units = units.take(np.arange(-(-len(clips(row)) // FRAME_SAMPLES)), mode="clip")
+    mask = span_mask(len(units), settings.mask_start_probability, settings.mask_length, rng)
+    return {"labels": np.where(mask, units, IGNORED)}
 
 
 def _save_array(path: Path, array: np.ndarray) -> None:

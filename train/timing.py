@@ -1,87 +1,177 @@
 """Stage 3, section 2.3: fuse the encoders, and fine-tune them to time validation."""
 
-import re
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
-from torch import nn
+from scipy.special import expit
 
-from valtiming.encoders_valtiming import Encoder
-from valtiming.errors import ValTimingError
+from valtiming.data_builders.schema import Row, column
+from valtiming.hub.export import DisagreementError, add_onnx
+from valtiming.hub.rounding import round_weights
 from valtiming.inference import store
-from valtiming.inference.backends import load_torch_model
+from valtiming.inference.backends import TorchBackend, load_torch_model
+from valtiming.inference.detector import Detector
 from valtiming.modeling_valtiming import ValTimingModel
-from valtiming.train.engine.backbones import add_lora, freeze, load_encoder
-from valtiming.train.engine.deciding import DecidingTrainer
-from valtiming.train.engine.features import front_end_key
-from valtiming.train.engine.trainer import Job
-from valtiming.train.recipes.settings import BranchSettings, TimingStage
+from valtiming.quiet import quiet_transformers
+from valtiming.train.data.balance import class_weights, downsample
+from valtiming.train.data.clips import clip_key
+from valtiming.train.data.dataset import Labeller
+from valtiming.train.engine.backbones import add_lora, freeze, load_encoder, without_adapters
+from valtiming.train.engine.emotion_head import add_emotion_head
+from valtiming.train.engine.trainer import Job, StageTrainer
+from valtiming.train.evaluation.calibration import fit_calibration, pick_threshold
+from valtiming.train.evaluation.events import pick_event_threshold
+from valtiming.train.evaluation.metrics import timing_scores
+
+logger = logging.getLogger(__name__)
 
 
-class TimingTrainer(DecidingTrainer):
+class TimingTrainer(StageTrainer):
+    """Trains a `ValTimingModel` under cross-entropy, then calibrates it and gives it a threshold."""
+
+    metrics = ("macro_f1", "v_f1", "v_precision", "nv_f1", "roc_auc", "average_precision", "loss")
+
     def __init__(self, job: Job) -> None:
-        settings: TimingStage = job.settings
+        settings, rows = job.settings, job.rows["train"]
         earlier = store.find_model(settings.init_from) if settings.init_from else None
+        self.teacher = earlier  # it names the emotions that no label does
+        self.soft_labels: dict[str, float] = {}  # by `clip_key`: the probability of "validate" to learn
         model = load_torch_model(earlier) if earlier else _assemble(job)
-        model.share_layers(0)  # until it is known which stay frozen
-        self._adapters = []
-        for name, branch in model.branches.items():
-            encoder, strategy = branch.encoder, (settings.branches.get(name) or BranchSettings()).strategy
-            depth = (
-                len(encoder.layers)
-                if strategy == "frozen"
-                else min(settings.encoder.frozen_layers, len(encoder.layers))
-            )
-            freeze(encoder, settings.encoder.freeze_front_end or model.config.shared_front_end, depth)
-            if strategy == "lora":
-                self._adapters.append(add_lora(encoder, settings.lora, depth))
-        if model.config.shared_front_end:
-            first, *others = model.encoders
-            model.share_layers(min(_layers_in_common(first, other) for other in others))
-        super().__init__(job, model, earlier)
+        model.emotion_head = None  # fitted anew, once the encoders are final
+        model.config.update(
+            {"threshold": 0.5, "calibration_scale": 1.0, "calibration_bias": 0.0, "emotions": None}
+            | settings.clips.model_dump()
+            | {"label_meaning": settings.label_meaning or _meaning(settings.data.label_column)}
+        )
+        model.config.block_samples = model.hearing.block_samples
+        self._adapters = _apply_strategies(model, settings)
+        self._frozen = all(encoder.frozen_layers == encoder.depth for encoder in model.encoders.values())
+        if settings.onnx and self._frozen:
+            round_weights(model)
+        if settings.balance == "downsample":
+            rows = downsample(rows, job.args.seed, settings.downsample_to)
+        super().__init__(job, model, model.hearing, rows)
+        if settings.encoder.standardize and not earlier:
+            self.standardize({name: branch.pooling for name, branch in model.branches.items()})
+
+    def labeller(self, training: bool) -> Labeller:
+        labels = [row.label for row in self.job.rows["train"] if row.label is not None]
+        weights = class_weights(labels, 2) if self.job.settings.balance == "weights" else [1.0, 1.0]
+        return partial(
+            _labels, weights, *((self.args.label_smoothing_factor, self.soft_labels) if training else (0, {}))
+        )
+
+    def scores(self, predictions: Any, labels: Any) -> dict[str, Any]:
+        return timing_scores(labels, expit(_log_odds(predictions)), self.model.config.threshold)
+
+    def columns(self, rows: Sequence[Row], predictions: Any) -> dict[str, Any]:
+        return {
+            "label": column(rows, "label"),
+            "probability": expit(_log_odds(predictions)).tolist(),
+            "threshold": [self.model.config.threshold] * len(rows),
+        }
 
     def finish(self) -> None:
-        for adapter in self._adapters:
-            adapter.merge_and_unload()
-        super().finish()
+        """A model with an ONNX file runs in int8, so it is calibrated with the weights that it will have there."""
+        while self._adapters:
+            self._adapters.pop().merge_and_unload()
+        if self.job.settings.onnx and not self._frozen:
+            round_weights(self.model)
+        self.model.eval()
+        self.features = self.feature_cache(final=True)
+        if scores := add_emotion_head(self, self.teacher):
+            self.findings["emotion_head"] = scores
+        self._calibrate()
+
+    def save(self, folder: Path) -> None:
+        with quiet_transformers():
+            without_adapters(self.model).save_pretrained(folder)
+        if self.job.settings.onnx:
+            rows = self.job.rows["validation"]
+            try:
+                add_onnx(folder, [self.job.cache.read(clip_key(row)) for row in rows[:: len(rows) // 64 + 1]])
+            except DisagreementError as error:  # the weights are good, and must not be lost
+                logger.warning("%s: %s, so the model will run on torch.", self.job.name, error)
+
+    def _calibrate(self) -> None:
+        """Calibrate, and choose the threshold, on the validation split."""
+        settings, config, rows = self.job.settings, self.model.config, self.job.rows["validation"]
+        labels = column(rows, "label")
+        margins = _log_odds(self.features.map(lambda sums: self.model.classify(sums).logits, rows).cpu().numpy())
+        if settings.calibrate:
+            config.calibration_scale, config.calibration_bias = map(float, fit_calibration(margins, labels))
+        if settings.threshold != "auto":
+            config.threshold = settings.threshold
+            return
+        detector = Detector(TorchBackend(self.model), config.to_dict(), self.job.name)
+        probabilities = expit(config.calibration_scale * margins + config.calibration_bias)
+        others = [*self.job.rows["train"], *self.job.rows.get("test", [])]
+        on_events = pick_event_threshold(detector, rows, settings.target_precision, others=others)
+        threshold = on_events or pick_threshold(labels, probabilities, settings.target_precision)
+        config.threshold = float(threshold.value)
+        if not threshold.reached:
+            logger.warning(
+                "%s: no threshold reaches a precision of %g on the validation split; %.3f comes closest.",
+                *(self.job.name, settings.target_precision, config.threshold),
+            )
 
 
 def _assemble(job: Job) -> ValTimingModel:
-    settings: TimingStage = job.settings
+    settings = job.settings
     encoders = {name: load_encoder(source, settings.encoder) for name, source in job.sources.items()}
-    if len({encoder.block_samples for encoder in encoders.values()}) > 1:
-        raise ValTimingError("timing: a Whisper branch cannot be fused with one of another kind")
-    return ValTimingModel.from_encoders(
-        encoders,
-        settings.encoder.pooling,
-        shared_front_end=settings.encoder.freeze_front_end and _same_front_end(list(encoders.values())),
-        fusion=settings.fusion,
-        projection_size=settings.projection_size,
-        dropout=settings.dropout,
-    )
+    sizes = {"projection_size": settings.projection_size, "dropout": settings.dropout}
+    return ValTimingModel.from_encoders(encoders, fusion=settings.fusion, **sizes)
 
 
-def _layers_in_common(first: Encoder, other: Encoder) -> int:
-    """How many layers, with all beneath them, are frozen and the very same in both."""
-    if _architecture(first) != _architecture(other):
-        return 0
-    last = len(first.layers)
-    same = list(map(_frozen_and_equal, first.below(last), other.below(last)))
-    depths = range(last + 1) if first.resumable else (0, last)
-    return max(depth for depth in depths if all(same[: len(first.below(depth))]))
+def _apply_strategies(model: ValTimingModel, settings: Any) -> list[Any]:
+    """Freeze or adapt each encoder (section 4.4), and return the adapters. Equal frozen weights are stored once."""
+    model.share(False, 0)
+    adapters = []
+    for name, encoder in model.encoders.items():
+        layers = encoder.depth if settings.strategy(name) == "frozen" else settings.encoder.frozen_layers
+        freeze(encoder, settings.encoder.freeze_front_end, min(layers, encoder.depth))
+        if settings.strategy(name) == "lora":
+            adapters.append(add_lora(encoder, settings.lora))
+    first, *others = model.encoders.values()
+    theirs = [dict(encoder.model.named_parameters()) for encoder in others if encoder.depth == first.depth]
+    if others and len(theirs) == len(others):
+        differing = {
+            name.rpartition(".")[0]
+            for name, weight in first.model.named_parameters()
+            if not all(name in other and _frozen_and_equal(weight, other[name]) for other in theirs)
+        }
+        layers = max(depth for depth in range(first.depth + 1) if not differing & first.below(depth).keys())
+        front_end = not any(name.startswith("feature_extractor.") for name in differing)
+        model.share(front_end and hasattr(first.model, "feature_extractor"), layers)
+    return adapters
 
 
-def _frozen_and_equal(one: nn.Module, two: nn.Module) -> bool:
-    if any(parameter.requires_grad for parameter in (*one.parameters(), *two.parameters())):
-        return False
-    return all(map(torch.equal, one.state_dict().values(), two.state_dict().values()))
+def _frozen_and_equal(one: torch.Tensor, two: torch.Tensor) -> bool:
+    return not (one.requires_grad or two.requires_grad) and torch.equal(one, two)
 
 
-def _architecture(encoder: Encoder) -> dict[str, object]:
-    """Less the settings that matter only in training."""
-    described = encoder.describe()
-    config = {key: value for key, value in described["encoder"].items() if not re.search("drop|mask", key)}
-    return described | {"encoder": config}
+def _labels(
+    weights: Sequence[float], smoothing: float, soft: Mapping[str, float], row: Row, _: np.random.Generator
+) -> dict[str, Any]:
+    """Each clip is weighted and a plain mean taken: a weighted mean would cancel the weights in a small batch."""
+    chance = soft.get(clip_key(row), row.label) if soft else row.label
+    if chance is None:
+        return {}
+    label, smoothed = round(chance) if row.label is None else row.label, chance + smoothing * (0.5 - chance)
+    weight = 1.0 if row.label is None else weights[label]
+    return {"labels": label, "targets": [weight * (1 - smoothed), weight * smoothed]}
 
 
-def _same_front_end(encoders: list[Encoder]) -> bool:
-    return len(encoders) > 1 and len(set(map(front_end_key, encoders))) == 1
+def _log_odds(logits: np.ndarray) -> np.ndarray:
+    return (logits[:, 1] - logits[:, 0]).astype(np.float64)
+
+
+def _meaning(label_column: str) -> str:
+    if label_column.lower() == "label":
+        return '"Validate" means that the training corpus labelled such an utterance as calling for validation.'
+    return f'"Validate" means what the column "{label_column}" marked in the training corpus.'

@@ -43,6 +43,15 @@ def test_onnx_equals_torch(exported):
     assert heard[0] == pytest.approx(heard[1], abs=0.03)
 
 
+def test_whisper_beside_hubert_runs_in_onnx_too(tmp_path):
+    tiny_model(("whisper", "hubert-layer"), calibration_scale=0.3).save_pretrained(tmp_path)
+    export.export(tmp_path, tmp_path)
+    fast, exact = valtiming.load(tmp_path, backend="onnx"), valtiming.load(tmp_path, backend="torch")
+    for clip in (utterance(1)[5000:][:n] for n in (400, 7999, 8161, 24_000)):
+        one, two = (detector.analyze(clip, RATE).embedding for detector in (fast, exact))
+        assert abs(one - two).max() < 0.1 * abs(two).max()
+
+
 def test_onnx_leans_to_neither_side(exported):
     fast, exact = valtiming.load(exported), valtiming.load(exported, backend="torch")
     clips = [clip for _, clip in read_segments(EXAMPLE, find_utterances(EXAMPLE))][1::2]  # those that set the offset
@@ -54,7 +63,7 @@ def test_the_starters_weights_lose_nothing_in_int8():
     matrices = [
         stored[name] * stored[name.replace("_quantized", "_scale")] for name in stored if name.endswith("_quantized")
     ]
-    weights = load_torch_model(STARTER).encoders[0].layers[0].fc1.weight.detach().numpy().T
+    weights = load_torch_model(STARTER).encoders["compact"].layers[0].fc1.weight.detach().numpy().T
     assert min(abs(matrix - weights).max() for matrix in matrices if matrix.shape == weights.shape) < 1e-3
 
 

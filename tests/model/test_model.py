@@ -10,12 +10,11 @@ from scipy.special import erf, expit, softmax
 from transformers import WhisperFeatureExtractor
 
 from speech import utterance
-from tiny import ENCODERS, tiny_model
-from valtiming.configuration_valtiming import FORMAT_VERSION, FUSIONS, ValTimingConfig
-from valtiming.encoders_valtiming import Frames
-from valtiming.modeling_valtiming import ValTimingModel
+from tiny import ENCODERS, padded, tiny_model
+from valtiming.configuration_valtiming import FORMAT_VERSION, ValTimingConfig
+from valtiming.modeling_valtiming import FUSIONS, ValTimingModel, sums_of
 
-CLIPS = [torch.from_numpy(utterance(i)[:n]) for i, n in enumerate((19_000, 8_001, 400, 16_000))]
+CLIPS = [torch.from_numpy(utterance(i)[:n]) for i, n in enumerate((19_000, 8_001, 400, 17_500))]
 
 
 @pytest.fixture(autouse=True)
@@ -25,15 +24,15 @@ def no_grad():
 
 
 def logits(model, clips=CLIPS):
-    batch = Frames.pad(clips)
-    return model(batch.values + 0.3 * ~batch.mask, attention_mask=batch.mask.long()).logits  # padding is not even zero
+    values, mask = padded(clips)
+    return model(values + 0.3 * (1 - mask), attention_mask=mask).logits  # padding is not even zero
 
 
 def linear(layer, x):
     return x @ layer.weight.numpy().T + layer.bias.numpy()
 
 
-@pytest.mark.parametrize("kind", ENCODERS)
+@pytest.mark.parametrize("kind", [*ENCODERS, ("whisper", "hubert-layer")])
 @pytest.mark.parametrize("branch", [{}, {"pooling": "mean_std", "layer_mix": True}, {"layer_mix": "concat"}])
 def test_batched_equals_single(kind, branch):
     model = tiny_model(kind, branch=branch)
@@ -44,24 +43,24 @@ def test_batched_equals_single(kind, branch):
 
 @pytest.mark.parametrize("kind", [kind for kind in ENCODERS if kind != "whisper"])
 def test_an_encoder_gives_what_transformers_own_forward_gives(kind):
-    encoder, clip = tiny_model(kind).encoders[0], CLIPS[0]
+    encoder, clip = tiny_model(kind).encoders["emotion"], CLIPS[0]
     stock = encoder.model(((clip - clip.mean()) / (clip.var(correction=0) + 1e-7).sqrt())[None]).last_hidden_state
-    ours = encoder.advance(Frames.alone(encoder.front_end(clip))).values
-    torch.testing.assert_close(ours, stock, atol=1e-4, rtol=0)
+    ours = encoder([clip])[0]["hidden_states"][-1]
+    torch.testing.assert_close(ours, stock[0], atol=1e-4, rtol=0)
     assert encoder.frame_count(len(clip)) == stock.shape[1] == (len(clip) - 400) // 320 + 1
 
 
 def test_a_block_gives_what_whispers_own_forward_gives():
-    encoder = tiny_model("whisper").encoders[0]
-    features = encoder.front_end(CLIPS[0][: encoder.block_samples])
-    stock = encoder.model(features.T[None]).last_hidden_state
-    torch.testing.assert_close(encoder.advance(Frames.alone(features)).values, stock, atol=1e-5, rtol=0)
+    encoder = tiny_model("whisper").encoders["emotion"]
+    block = CLIPS[0][: encoder.block_samples]
+    stock = encoder.model(encoder.log_mel(block[None])).last_hidden_state
+    torch.testing.assert_close(encoder([block])[0]["hidden_states"][-1], stock[0], atol=1e-5, rtol=0)
 
 
 def test_the_log_mel_is_whispers_up_to_a_constant():
     block = CLIPS[0][4000:12000] - CLIPS[0][4000:12000].mean()
     stock = WhisperFeatureExtractor()(block.numpy(), sampling_rate=16_000, padding="longest").input_features[0].T
-    ours = tiny_model("whisper").encoders[0].log_mel(block).numpy()
+    ours = tiny_model("whisper").encoders["emotion"].log_mel(block[None])[0].T.numpy()
     above_floor = ours[2:-2, :76] > ours.min() + 0.01
     assert above_floor.mean() > 0.3
     assert (ours - stock)[2:-2, :76][above_floor].std() < 1e-3
@@ -96,18 +95,17 @@ def test_the_head_is_section_2_3_worked_out_in_numpy(fusion):
 
 def test_a_layer_mix_weights_each_layers_mean_and_deviation():
     branch = tiny_model("hubert-group", branch={"pooling": "mean_std", "layer_mix": True}).branches["emotion"]
-    start = Frames.alone(branch.encoder.front_end(CLIPS[0]))
-    layers = [branch.encoder.advance(start, depth).values[0].numpy() for depth in (1, 2)]
+    encoded = branch.encoder(CLIPS[:1])
+    layers = [state.numpy() for state in encoded[0]["hidden_states"][1:]]
     pooled = [np.concatenate([layer.mean(0), np.sqrt(layer.var(0) + 1e-4)]) for layer in layers]
-    ours = branch.pooling(torch.stack(branch.encoder.advance(start).sums, dim=1))[0]
+    ours = branch.pooling(sums_of(encoded))[0]
     np.testing.assert_allclose(ours, softmax(branch.pooling.layer_weights.numpy()) @ pooled, atol=1e-3)
 
 
 def test_concatenated_layers_are_standardised_side_by_side():
     branch = tiny_model("hubert-group", branch={"layer_mix": "concat"}).branches["emotion"]
-    starts = [Frames.alone(branch.encoder.front_end(clip)) for clip in CLIPS]
-    sums = torch.cat([branch.encoder.sums(start) for start in starts])
-    means = np.array([[branch.encoder.advance(s, depth).values[0].numpy().mean(0) for depth in (1, 2)] for s in starts])
+    sums = sums_of(encoded := branch.encoder(CLIPS))
+    means = np.array([[state.numpy().mean(0) for state in clip["hidden_states"][1:]] for clip in encoded])
     np.testing.assert_allclose(branch.pooling(sums), means.reshape(4, 64) / 2, atol=1e-3)
     branch.pooling.standardize(sums)
     pooled = 2 * branch.pooling(sums).numpy()
@@ -119,8 +117,7 @@ def test_calibration_and_threshold_are_applied_in_forward():
     raw = logits(tiny_model()).diff()[:, 0]
     expected = (2 * raw - 1).sigmoid()
     model = tiny_model(calibration_scale=2.0, calibration_bias=-1.0, threshold=expected.mean().item())
-    batch = Frames.pad(CLIPS)
-    output = model(batch.values, batch.mask)
+    output = model(*padded(CLIPS))
     torch.testing.assert_close(output.logits.softmax(-1)[:, 1], expected, atol=1e-4, rtol=0)
     assert output.validate.tolist() == (expected >= expected.mean()).tolist()
 
@@ -142,19 +139,13 @@ def test_reloaded_equals_saved(kind, tmp_path):
     assert len({path.stat().st_mode for path in tmp_path.glob("*")}) == 1  # whoever can read one can read all
 
 
-def test_a_shared_front_end_runs_once():
-    model, calls = tiny_model(shared_front_end=True), []
-    model.encoders[0].model.feature_extractor.conv_layers[0].register_forward_hook(lambda *_: calls.append(1))
-    model(CLIPS[0][None])
-    assert calls == [1]
-    assert not [name for name in model.state_dict() if "paralinguistic" in name and "feature_extractor" in name]
-
-
 def test_bad_settings_and_clips_are_refused():
     with pytest.raises(ValueError, match="fusion must be"):
-        ValTimingConfig(fusion="sum")
+        tiny_model(fusion="sum")
     with pytest.raises(ValueError, match="two branches"):
         tiny_model(names=["one"], fusion="gated")
+    with pytest.raises(ValueError, match="gpt2 is not an audio encoder"):
+        ValTimingModel(ValTimingConfig([{"name": "one", "encoder": {"model_type": "gpt2"}}]))
     with pytest.raises(ValueError, match="format version"):
         ValTimingConfig(format_version=FORMAT_VERSION + 1)
     with pytest.raises(ValueError, match="400 samples"):
@@ -188,24 +179,21 @@ def test_a_saved_folder_works_where_valtiming_is_not_installed(model_dir, tmp_pa
 
 @pytest.mark.parametrize("kind", ["hubert-group", "hubert-layer", "whisper"])
 @pytest.mark.parametrize("depth", [1, 2])
-def test_shared_layers_are_run_and_stored_once(kind, depth, tmp_path):
-    model, calls = tiny_model(kind, branch={"layer_mix": "concat"}, shared_front_end=True), []
-    first, second = model.encoders
-    for one, two in zip(first.below(depth), second.below(depth), strict=True):
+def test_shared_layers_are_stored_once(kind, depth, tmp_path):
+    model = tiny_model(kind, branch={"layer_mix": "concat"})
+    first, second = model.encoders.values()
+    for one, two in zip(first.below(depth).values(), second.below(depth).values(), strict=True):
         two.load_state_dict(one.state_dict())
     expected = logits(model)
-    model.share_layers(depth)
+    model.share(True, depth)
     model.save_pretrained(tmp_path)
     reloaded, report = ValTimingModel.from_pretrained(tmp_path, output_loading_info=True)
     assert not any(report.values())
-    for encoder in reloaded.encoders:
-        encoder.layers[0].register_forward_hook(lambda *_: calls.append(1))
     torch.testing.assert_close(logits(reloaded), expected)
-    assert len(calls) == 2  # two hooks on one layer, which ran once
     own = {name for name in load_file(tmp_path / "model.safetensors") if "paralinguistic.encoder" in name}
     assert bool(own) == (depth == 1) and not [name for name in own if "layers.0" in name]
     reloaded.load_state_dict(model.state_dict())
 
-    reloaded.share_layers(0)
-    assert reloaded.encoders[0].layers[0] is not reloaded.encoders[1].layers[0]
+    reloaded.share(False, 0)
+    assert not set.intersection(*(set(encoder.parameters()) for encoder in reloaded.encoders.values()))
     torch.testing.assert_close(logits(reloaded), expected)

@@ -16,12 +16,11 @@ from transformers import (
 )
 
 from speech import utterance
-from tiny import tiny_model
-from valtiming.encoders_valtiming import Frames
+from tiny import padded, tiny_model
 from valtiming.modeling_valtiming import ValTimingModel
 
 CLIPS = [torch.from_numpy(utterance(i)[:n]) for i, n in enumerate((19_000, 8_001, 12_000))]
-BATCH = Frames.pad(CLIPS)[:2]
+BATCH = padded(CLIPS)
 
 
 @pytest.mark.parametrize("kind", ["hubert-group", "wavlm-layer", "whisper"])
@@ -30,13 +29,58 @@ def test_hidden_states_are_the_encoders_own(kind):
     model = tiny_model(kind, trim=False)
     plain, output = model(*BATCH), model(*BATCH, output_hidden_states=True)
     assert plain.hidden_states is None and torch.equal(plain.logits, output.logits)
-    assert [state.shape for state in output.hidden_states] == [(3, model.encoders[0].frame_count(19_000), 32)] * 6
-    clip, encoder = CLIPS[1][:8000], model.encoders[1]
-    heard = encoder.front_end(clip).T if kind == "whisper" else (clip - clip.mean()) / clip.std(correction=0)
+    assert [state.shape for state in output.hidden_states] == [
+        (3, model.encoders["emotion"].frame_count(19_000), 32)
+    ] * 6
+    clip, encoder = CLIPS[1][:8000], model.encoders["paralinguistic"]
+    heard = encoder.log_mel(clip[None])[0] if kind == "whisper" else (clip - clip.mean()) / clip.std(correction=0)
     stock = encoder.model(heard[None], output_hidden_states=True)
     ours = model(clip[None], output_hidden_states=True).hidden_states[3:]
     torch.testing.assert_close(ours, (*stock.hidden_states[:2], stock.last_hidden_state), atol=1e-3, rtol=0)
     assert len(tiny_model(kind, output_hidden_states=True)(*BATCH, return_dict=False)[-1]) == 6
+
+
+@pytest.mark.parametrize("kind", ["hubert-group", "hubert-layer", "whisper"])
+@torch.no_grad()
+def test_attentions_cover_each_clips_own_frames(kind):
+    model = tiny_model(kind, trim=False)
+    plain, output = model(*BATCH), model(*BATCH, output_attentions=True)
+    torch.testing.assert_close(output.logits, plain.logits, atol=1e-4, rtol=0)
+    frames = torch.tensor([model.encoders["emotion"].frame_count(len(clip)) for clip in CLIPS])
+    assert [weights.shape for weights in output.attentions] == [(3, 2, frames[0], frames[0])] * 4
+    torch.testing.assert_close(output.attentions[-1].sum((2, 3)), frames[:, None].expand(3, 2).float())
+
+
+def test_the_attention_implementation_reaches_the_encoders(model_dir):
+    for wanted in ("eager", "sdpa"):
+        model = ValTimingModel.from_pretrained(model_dir, attn_implementation=wanted)
+        assert {encoder.model.config._attn_implementation for encoder in model.encoders.values()} == {wanted}
+
+
+@pytest.mark.parametrize("kind", ["hubert-group", "whisper"])
+def test_the_input_has_a_gradient_where_the_model_heard_it(kind):
+    model, clip = tiny_model(kind), torch.cat([torch.zeros(4000), CLIPS[2], torch.zeros(4000)])[None].requires_grad_()
+    logit = model(clip).logits[0, 1]
+    logit.backward()
+    assert not clip.grad[0, :3000].any() and not clip.grad[0, -3000:].any()
+    step = 0.001 * clip.grad * (clip != 0) / (clip.grad * (clip != 0)).square().sum()
+    assert (model(clip.detach() + step.detach()).logits[0, 1] - logit).item() == pytest.approx(0.001, rel=0.3)
+
+
+def test_freezing_the_feature_encoder_leaves_the_rest_to_train():
+    model = tiny_model().train()
+    model.freeze_feature_encoder()
+    model(*BATCH, labels=torch.tensor([1, 0, 1])).loss.backward()
+    assert all((weight.grad is None) == (".feature_extractor." in name) for name, weight in model.named_parameters())
+
+
+def test_peft_takes_it_for_a_sequence_classifier():
+    from peft import LoraConfig, get_peft_model
+
+    model = get_peft_model(tiny_model(), LoraConfig(task_type="SEQ_CLS", target_modules=["q_proj"]))
+    model(input_values=BATCH[0], attention_mask=BATCH[1], labels=torch.tensor([1, 0, 1])).loss.backward()
+    learning = [name for name, weight in model.named_parameters() if weight.grad is not None and weight.grad.any()]
+    assert (sum("lora_B" in name for name in learning), sum("classifier" in name for name in learning)) == (4, 2)
 
 
 def test_num_labels_sets_the_number_of_logits(model_dir, tmp_path):

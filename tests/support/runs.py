@@ -31,12 +31,12 @@ def trainer_of(stage, output, corpus, backbone, *more):
     return stage_trainer(load_recipe("small", overrides(corpus, backbone, *more)), output, stage)
 
 
-def weights(folder):
-    return load_file(folder / "model.safetensors")
+def weights(folder, name="model"):
+    return load_file(folder / f"{name}.safetensors")
 
 
-def largest_difference(first, second, but="k_proj.bias"):
+def largest_difference(first, second, but="k_proj.bias", name="model"):
     """Attention ignores its key bias, so the gradient there is rounding noise, which Adam blows up."""
-    first, second = weights(first), weights(second)
+    first, second = weights(first, name), weights(second, name)
     assert first.keys() == second.keys()
     return max((first[name] - second[name]).abs().max().item() for name in first if not re.search(but, name))

@@ -1,6 +1,7 @@
 """Models small enough to train in a test, with random weights."""
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModel
 
 from valtiming.configuration_valtiming import ValTimingConfig
@@ -27,6 +28,7 @@ ENCODERS = {
     "wav2vec2-layer": {"model_type": "wav2vec2", **_WAVE, **_LARGE},
     "wavlm-group": {"model_type": "wavlm", **_WAVE},
     "wavlm-layer": {"model_type": "wavlm", **_WAVE, **_LARGE},
+    "data2vec": {"model_type": "data2vec-audio", **_WAVE, "num_conv_pos_embeddings": 2},
     "whisper": {
         "model_type": "whisper",
         "d_model": 32,
@@ -45,12 +47,18 @@ ENCODERS = {
 def tiny_model(kind="hubert-layer", names=("emotion", "paralinguistic"), branch=None, **config):
     """A model whose scores differ plainly from clip to clip."""
     torch.manual_seed(0)
-    branches = [{"name": name, "encoder": ENCODERS[kind], **(branch or {})} for name in names]
+    kinds = [kind] * len(names) if isinstance(kind, str) else kind
+    branches = [{"name": n, "encoder": ENCODERS[k], **(branch or {})} for n, k in zip(names, kinds, strict=True)]
     model = ValTimingModel(ValTimingConfig(branches=branches, projection_size=16, **config))
     for name, parameter in model.named_parameters():
         if ".encoder." not in name:
             torch.nn.init.normal_(parameter, std=0.3)
     return model.eval()
+
+
+def padded(clips):
+    """`input_values` and `attention_mask`."""
+    return tuple(pad_sequence(part, batch_first=True) for part in (clips, [torch.ones(len(c)).long() for c in clips]))
 
 
 def save_backbone(folder, kind="hubert-layer"):

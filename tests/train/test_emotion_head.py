@@ -62,12 +62,3 @@ def test_training_on_from_a_model_keeps_it(teacher, corpora, backbone_dir, tmp_p
 def test_with_no_emotion_data_there_is_no_head(corpora, backbone_dir, tmp_path):
     train(tmp_path, corpora[1], backbone_dir, *TIMING_ONLY, *TIMED)
     assert valtiming.load(tmp_path).analyze(load_audio(next(corpora[0].parent.rglob("*.wav"))), RATE).emotions is None
-
-
-def test_a_model_can_decide_by_emotion(corpora, compact, backbone_dir, tmp_path):
-    rates = ("distil.soft_weight=0", "distil.emotion_rates={sadness: 0.9}", "distil.emotion_copies=1")
-    train(tmp_path, corpora[0], backbone_dir, *TIMING_ONLY, *compact, *rates)
-    detector, readings = assert_names_the_emotions(tmp_path, corpora[0])
-    ranked = [reading.emotion == "sadness" for reading in sorted(readings, key=lambda reading: reading.probability)]
-    assert ranked == sorted(ranked)
-    assert sum((r.probability >= detector.threshold) == (r.emotion == "sadness") for r in readings) >= 7

@@ -17,9 +17,7 @@ import torch
 from runs import TIMING_ONLY, largest_difference, overrides, train, weights
 from tiny import save_backbone
 from valtiming import ValTimingError
-from valtiming.train.engine import checkpoints
-from valtiming.train.engine.deciding import TimingTask
-from valtiming.train.engine.trainer import StageTrainer
+from valtiming.train.engine.trainer import StageTrainer, last_checkpoint
 from valtiming.train.runs.folder import locked
 
 # Only a CPU repeats its arithmetic exactly, and two processes cannot share a GPU.
@@ -80,13 +78,13 @@ def test_two_processes_equal_one(tmp_path, corpus_dir, backbone_dir):
     unlabelled = shutil.copytree(corpus_dir / "audio", tmp_path / "unlabelled", ignore=others)
     settings = (
         *SETTINGS,
-        "trainer.per_device_train_batch_size=23",  # leaves a last step of one clip, for two processes
-        "data.limit=24",
         *("encoder.dropout=0", "emotion.dropout=0", "timing.dropout=0", "distil.dropout=0"),
         f"distil={{enabled: true, encoder: {{backbone: {student}, layers: 1}}}}",
         *("timing.emotion_copies=1", f"distil.unlabelled={unlabelled}", "distil.balance=downsample"),
     )
-    one = train(tmp_path / "one", corpus_dir, backbone_dir, *settings)
+    sizes = "trainer={{per_device_train_batch_size: {0}, per_device_eval_batch_size: {0}}}".format
+    one = train(tmp_path / "one", corpus_dir, backbone_dir, *settings, sizes(8))
+    settings += (sizes(4),)
     launch = [
         sys.executable,
         "-m",
@@ -142,7 +140,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, corpus_dir, back
                 train(tmp_path, corpus_dir, backbone_dir, *TIMING_ONLY)
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert checkpoints.latest(tmp_path / "timing/checkpoints")[1].global_step == 4
+    assert last_checkpoint(tmp_path / "timing/checkpoints")[1].global_step == 4
     assert train(tmp_path, corpus_dir, backbone_dir, *TIMING_ONLY)["timing"]["steps"] == 8
 
 
@@ -151,14 +149,13 @@ def test_a_nan_loss_stops_the_run_before_it_is_saved(tmp_path, corpus_dir, backb
 
     def diverging(self, *args):
         if self.state.global_step == 5:
-            assert isinstance(self.model, TimingTask)
-            self.model.detector.classifier.bias.data.fill_(float("nan"))
+            self.model.classifier.bias.data.fill_(float("nan"))
         return step(self, *args)
 
     monkeypatch.setattr(StageTrainer, "training_step", diverging)
-    with pytest.raises(ValTimingError, match="training loss became nan after step 5"):
+    with pytest.raises(ValTimingError, match="loss became nan by step 8"):
         train(tmp_path, corpus_dir, backbone_dir, *TIMING_ONLY)
-    assert checkpoints.latest(tmp_path / "timing/checkpoints")[1].global_step == 4
+    assert last_checkpoint(tmp_path / "timing/checkpoints")[1].global_step == 4
 
 
 def test_a_second_run_in_the_same_folder_is_refused(tmp_path, corpus_dir, backbone_dir):

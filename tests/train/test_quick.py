@@ -48,9 +48,9 @@ def test_quick_goes_from_labelled_recordings_to_a_live_model(tmp_path, capsys):
             place = {"file_name": path.name, "start": found.start, "end": found.end, "speaker": f"s{talk}"}
             rows.append({**place, "label": number % 2, "labelled_by": "rule" if number else "Aiko"})
     write_table(tmp_path / "talks/metadata.csv", rows)
-    settings = [f"data.dir={tmp_path / 'talks'}", f"distil.encoder.backbone={save_backbone(tmp_path / 'w', 'whisper')}"]
+    settings = [f"data.dir={tmp_path / 'talks'}", f"encoder.backbone={save_backbone(tmp_path / 'w', 'whisper')}"]
     assert main(["train", "quick", "--output", str(tmp_path / "run"), *settings]) == 0
-    assert list(json.loads(capsys.readouterr().out)) == ["distil"]
+    assert list(json.loads(capsys.readouterr().out)) == ["timing"]
     detector = valtiming.load(tmp_path / "run")
     assert detector.backend == "onnx"
     assert [decision.validate for decision in detector.detect(path)] == [False, True, False, True]
@@ -58,6 +58,17 @@ def test_quick_goes_from_labelled_recordings_to_a_live_model(tmp_path, capsys):
     assert "| Precision | Recall | F1 | False a minute |\n|---|---|---|---|\n| 100.00" in card
     assert "- test: 1 by people, 3 by rule" in card
     assert "left frozen" in card and "distilled" not in card
+
+    tuning = [
+        f"timing.init_from={tmp_path / 'run'}",
+        "encoder.frozen_layers=1",
+        "trainer={learning_rate: 0.02, warmup_steps: 0}",
+    ]
+    assert main(["train", "quick", "--output", str(tmp_path / "tuned"), settings[0], *tuning]) == 0
+    assert valtiming.load(tmp_path / "tuned").backend == "onnx"
+    before, after = (load_file(tmp_path / run / "model/model.safetensors") for run in ("run", "tuned"))
+    layers = [f"branches.compact.encoder.model.layers.{layer}.fc1.weight" for layer in (0, 1)]
+    assert [(before[name] - after[name]).abs().max() > 1e-3 for name in layers] == [False, True]
 
 
 def test_identical_frozen_encoders_are_stored_once_and_can_be_parted_again(train, tmp_path):

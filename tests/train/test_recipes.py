@@ -1,7 +1,6 @@
 import pytest
 
 from valtiming import ValTimingError
-from valtiming.train.engine.arguments import batch_size
 from valtiming.train.recipes.loading import RECIPES, load_recipe
 
 
@@ -9,7 +8,7 @@ def test_paper_holds_section_3_2():
     recipe = load_recipe("paper")
     emotion, para, timing = stages = recipe.emotion, recipe.paralinguistic, recipe.timing
     assert [stage.trainer["learning_rate"] for stage in stages] == [1e-5] * 3
-    assert [batch_size(stage) for stage in stages] == [16, 32, 16]
+    assert [stage.batch_size for stage in stages] == [16, 32, 16]
     assert [stage.trainer["metric_for_best_model"] for stage in stages] == ["macro_f1", "loss", "v_f1"]
     assert [stage.head_learning_rate for stage in stages] == [None] * 3
     assert (emotion.patience, emotion.trainer["eval_steps"], emotion.clips.trim) == (5, 500, False)
@@ -22,7 +21,9 @@ def test_paper_holds_section_3_2():
 
 @pytest.mark.parametrize("name", [path.stem for path in RECIPES.glob("*.yaml")])
 def test_a_shared_override_beats_each_stages_own_setting(name):
-    recipe = load_recipe(name, ["trainer.learning_rate=3e-3", "distil.trainer.learning_rate=1e-2", "data.dir=[a,b]"])
+    recipe = load_recipe(
+        name, ["trainer.learning_rate=3e-3", "distil={enabled: true, trainer: {learning_rate: 1e-2}}", "data.dir=[a,b]"]
+    )
     assert [stage.trainer["learning_rate"] for stage in (recipe.timing, recipe.distil)] == [3e-3, 1e-2]
     assert recipe.paralinguistic.data.dir == ["a", "b"]
 
@@ -39,7 +40,6 @@ def test_a_file_extends_a_recipe(tmp_path):
     [
         ("timing.fusoin=mha", r"unknown setting timing.fusoin \(did you mean fusion"),
         ("encoder.layer=3", r"paper: unknown setting encoder.layer \(did you mean layers\?\)$"),
-        ("timing.fusion=sum", "timing.fusion: Input should be"),
         ("timing.target_precision=0.9", "needs threshold=auto"),
         ("timing.branches.emotoin.strategy=lora", "emotoin"),
         ("seed", "key=value"),
@@ -52,14 +52,18 @@ def test_a_mistake_is_named(override, message):
         load_recipe("paper", [override])
 
 
-@pytest.mark.parametrize(
-    ("override", "meant"),
-    [("encoder.layers=3", "distil.encoder"), ("timing.target_precision=0.8", "distil.target_precision")],
-)
-def test_quick_refuses_a_setting_for_a_stage_that_it_does_not_run(override, meant):
-    with pytest.raises(ValTimingError, match=f"would do nothing; use {meant}"):
-        load_recipe("quick", [override])
-    assert load_recipe("quick", [override, "timing.enabled=true"]).timing.enabled
+def test_quick_refuses_a_setting_for_a_stage_that_it_does_not_run():
+    with pytest.raises(ValTimingError, match=r"would do nothing; use timing\.target_precision"):
+        load_recipe("quick", ["distil.target_precision=0.8"])
+    assert load_recipe("quick", ["distil.target_precision=0.8", "distil.enabled=true"]).distil.target_precision == 0.8
+
+
+def test_a_file_written_when_quick_was_a_distil_stage_keeps_its_meaning(tmp_path, caplog):
+    (tmp_path / "mine.yaml").write_text("extends: quick\ndistil: {target_precision: 0.7, batch_seconds: 10}")
+    recipe = load_recipe(tmp_path / "mine.yaml")
+    assert (recipe.timing.enabled, recipe.distil.enabled, recipe.needs("distil")) == (False, True, [])
+    assert (recipe.distil.target_precision, recipe.distil.encoder.frozen_layers) == (0.7, 2)
+    assert "distil.batch_seconds is no longer used" in caplog.text
 
 
 def test_a_missing_or_circular_recipe_is_refused(tmp_path):

@@ -8,15 +8,12 @@ import torch
 
 import valtiming
 from runs import TIMING_ONLY, largest_difference, overrides, train, weights
-from speech import RATE, write_corpus
-from tiny import save_backbone
+from speech import RATE, silence, write, write_corpus
+from tiny import ENCODERS, save_backbone
 from valtiming import ValTimingError
 from valtiming.audio import load_audio
 from valtiming.cli import main
-from valtiming.encoders_valtiming import WaveEncoder
 from valtiming.train.data.stages import stage_rows
-from valtiming.train.engine import features
-from valtiming.train.engine.task import Task
 from valtiming.train.engine.trainer import StageTrainer
 from valtiming.train.recipes.loading import load_recipe
 from valtiming.train.runs.run import run_recipe
@@ -61,9 +58,8 @@ def test_a_run_learns_and_records_itself(run):
 
 
 def test_accumulated_equals_large_batch(run, tmp_path, corpus_dir, backbone_dir):
-    one_by_one = [f"{stage}.batch_seconds=0.1" for stage in ("emotion", "paralinguistic", "timing")]
     steps = ["trainer.per_device_train_batch_size=1", "trainer.gradient_accumulation_steps=7"]
-    train(tmp_path, corpus_dir, backbone_dir, *NO_DROPOUT, *one_by_one, *steps)
+    train(tmp_path, corpus_dir, backbone_dir, *NO_DROPOUT, *steps)
     assert largest_difference(run / "model", tmp_path / "model") < 2e-4
 
 
@@ -104,6 +100,12 @@ def test_a_stage_made_with_other_settings_is_not_reused(run, corpus_dir, backbon
         ("timing.branches.emotion.source=/no/such/model", "/no/such/model"),
         ("timing.init_from=/no/such/model", "/no/such/model"),
         ("timing.encoder.layers=3", "more layers"),
+        ("timing.fusion=sum", "fusion must be one of concat"),
+        ("timing={fusion: gated, branches: {emotion: null}}", "two branches, not 1"),
+        ("timing={fusion: mha, projection_size: 6}", "multiple of 4"),
+        ("timing={encoder: {frozen_layers: 2}, branches: {emotion: {strategy: lora}}}", "no layer for LoRA"),
+        ("timing.trainer={dataloader_drop_last: true, per_device_train_batch_size: 25}", "do not fill one step"),
+        ("paralinguistic.units=5000", "too few for 5000 units"),
         ("emotion.data.dir=null", "emotion.enabled=false"),
     ],
 )
@@ -129,9 +131,9 @@ def test_frozen_stays_and_merged_lora_equals_adapted(tmp_path, corpus_dir, backb
     margins, finish = [], TimingTrainer.finish
 
     def watched(self):
-        margins.append(self.infer(self.examples["test"])[1])
+        margins.append(self.predict(self.job.rows["test"]).predictions)
         finish(self)
-        margins.append(self.infer(self.examples["test"])[1])
+        margins.append(self.predict(self.job.rows["test"]).predictions)
 
     monkeypatch.setattr(TimingTrainer, "finish", watched)
     train(tmp_path, corpus_dir, backbone_dir, *TIMING_ONLY, *strategies, "timing.calibrate=false")
@@ -146,21 +148,27 @@ def test_frozen_stays_and_merged_lora_equals_adapted(tmp_path, corpus_dir, backb
     assert changed == {f"{layers}.{i}.attention.{part}_proj.weight" for i in (0, 1) for part in "qv"}
 
 
-@pytest.mark.parametrize("kind", ["hubert-group", "wavlm-group", "whisper"])
-def test_kept_features_train_as_fresh_ones_do(kind, tmp_path, corpus_dir, monkeypatch):
-    backbone = save_backbone(tmp_path / "backbone", kind)
-    settings = ("paralinguistic.enabled=false", "encoder.frozen_layers=1", "encoder.layer_mix=true", *NO_DROPOUT)
-    train(tmp_path / "kept", corpus_dir, backbone, *settings)
-    monkeypatch.setattr(features.Features, "keep", lambda *_: None)
-    train(tmp_path / "fresh", corpus_dir, backbone, *settings)
-    assert largest_difference(tmp_path / "kept" / "model", tmp_path / "fresh" / "model") < 2e-4
+def test_silent_clips_are_named_once_and_left_out(tmp_path, corpus_dir, backbone_dir, caplog):
+    corpus = shutil.copytree(corpus_dir, tmp_path / "corpus")
+    write(corpus / "audio/0-1.wav", silence(1)), write(corpus / "audio/3-2.wav", silence(1))
+    metrics = train(tmp_path / "run", corpus, backbone_dir, "trainer.max_steps=1")
+    assert [stage["rows"] for stage in metrics.values()] == [{"train": 23, "validation": 8, "test": 7}] * 3
+    assert [caplog.text.count(f"{name}.wav: the clip is silent") for name in ("0-1", "3-2")] == [1, 1]
 
 
-def test_a_frozen_front_end_hears_each_clip_once(tmp_path, corpus_dir, backbone_dir, monkeypatch):
-    calls, front_end = [], WaveEncoder.front_end
-    monkeypatch.setattr(WaveEncoder, "front_end", lambda *args: calls.append(1) or front_end(*args))
-    train(tmp_path, corpus_dir, backbone_dir, "paralinguistic.enabled=false")
-    assert len(calls) == 40  # over two stages, two branches and two epochs
+def test_any_audio_encoders_can_stand_side_by_side(tmp_path, corpus_dir):
+    from transformers import AutoConfig, AutoModel, SeamlessM4TFeatureExtractor
+
+    sizes = {key: ENCODERS["data2vec"][key] for key in ("hidden_size", "num_attention_heads", "intermediate_size")}
+    AutoModel.from_config(AutoConfig.for_model("wav2vec2-bert", num_hidden_layers=2, **sizes)).save_pretrained(
+        tmp_path / "b"
+    )
+    SeamlessM4TFeatureExtractor().save_pretrained(tmp_path / "b")
+    others = {"compact": save_backbone(tmp_path / "whisper", "whisper"), "spectrogram": tmp_path / "b"}
+    branches = [f"timing.branches.{name}.source={source}" for name, source in others.items()]
+    metrics = train(tmp_path / "run", corpus_dir, save_backbone(tmp_path / "data2vec", "data2vec"), *branches)
+    assert metrics["timing"]["test"]["roc_auc"] > 0.9
+    assert_detector_gives_the_runs_predictions(tmp_path / "run")
 
 
 def test_the_front_end_can_be_trained_with_activation_checkpointing(tmp_path, corpus_dir, backbone_dir):
@@ -216,13 +224,14 @@ def test_distillation_is_added_to_a_finished_run(run, tmp_path, corpus_dir, back
 
 
 def test_all_four_stages_learn_in_bf16(tmp_path, corpus_dir, backbone_dir, monkeypatch):
-    seen, cross_entropy = set(), Task.cross_entropy
+    seen, cross_entropy = set(), torch.nn.functional.cross_entropy
 
-    def watched(task, logits, target):
-        seen.add(torch.is_autocast_enabled(logits.device.type) and torch.get_autocast_dtype(logits.device.type))
-        return cross_entropy(task, logits, target)
+    def watched(logits, *args, **options):
+        if logits.requires_grad and logits.shape != (64, 7):  # the emotion head is fitted in fp32
+            seen.add(torch.is_autocast_enabled(logits.device.type) and torch.get_autocast_dtype(logits.device.type))
+        return cross_entropy(logits, *args, **options)
 
-    monkeypatch.setattr(Task, "cross_entropy", watched)
+    monkeypatch.setattr(torch.nn.functional, "cross_entropy", watched)
     student = save_backbone(tmp_path / "whisper", "whisper")
     distil = f"distil={{enabled: true, encoder: {{backbone: {student}, layers: 1}}}}"
     metrics = train(tmp_path / "run", corpus_dir, backbone_dir, *NO_DROPOUT, distil, "trainer.bf16=true")
@@ -234,7 +243,9 @@ def test_all_four_stages_learn_in_bf16(tmp_path, corpus_dir, backbone_dir, monke
 
 def test_no_stage_hears_a_folds_held_out_speakers(tmp_path, backbone_dir):
     corpus = write_corpus(tmp_path, speakers=9, clips=2)
-    recipe = load_recipe("small", overrides(corpus, backbone_dir, "folds=4", f"distil.unlabelled={corpus}"))
+    recipe = load_recipe(
+        "small", overrides(corpus, backbone_dir, "folds=4", f"distil={{enabled: true, unlabelled: {corpus}}}")
+    )
     tested = []
     for fold in range(4):
         rows = stage_rows(recipe, ["emotion", "paralinguistic", "timing", "distil"], fold)

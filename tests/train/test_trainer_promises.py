@@ -2,8 +2,6 @@
 
 import logging
 import os
-import re
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +9,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from scipy.special import softmax
-from transformers import AutoConfig, AutoFeatureExtractor, AutoModel, Trainer, TrainerCallback, TrainingArguments
+from sklearn.metrics import roc_auc_score
+from transformers import AutoConfig, AutoFeatureExtractor, AutoModel, Trainer, TrainerCallback
 
 import valtiming
 from runs import TIMING_ONLY, largest_difference, train, trainer_of
@@ -20,11 +19,10 @@ from tiny import ENCODERS, save_backbone
 from valtiming import ValTimingError
 from valtiming.audio import load_audio
 from valtiming.data_builders import load_corpus
-from valtiming.train.data.cache import Cache
+from valtiming.train.data.dataset import UtteranceDataset
 from valtiming.train.engine import arguments
 from valtiming.train.engine.backbones import load_encoder
 from valtiming.train.recipes.settings import EncoderSettings, Stage
-from valtiming.train.recipes.trainer_keys import HONOURED
 from valtiming.train.runs.plan import TRAINERS
 
 SHORT = (*TIMING_ONLY, "timing.branches.paralinguistic=null", "trainer.max_steps=2", "trainer.warmup_steps=0")
@@ -50,7 +48,7 @@ def arguments_with(**settings):
 def test_the_saved_model_gives_what_predict_gave(trainer, corpus, tmp_path):
     output = trainer.predict(corpus["test"])
     assert output.label_ids.tolist() == list(corpus["test"]["label"])
-    assert 0 <= output.metrics["test_roc_auc"] <= 1
+    assert output.metrics["test_roc_auc"] == roc_auc_score(output.label_ids, np.diff(output.predictions)[:, 0])
     trainer.save_model(tmp_path)
     detector = valtiming.load(tmp_path)
     scores = [detector.score(load_audio(path), RATE) for path in corpus["test"]["audio"]]
@@ -84,15 +82,27 @@ def test_no_private_method_is_overridden():
     assert not private & {name for kind in ours for name in vars(kind)}
 
 
-def test_every_setting_is_documented_as_honoured_or_else_refused():
+def test_the_few_refused_settings_are_documented():
     page = (Path(__file__).parents[2] / "docs/training.md").read_text()
-    listed = re.findall(r"`([\w*]+)`", page.partition("## Trainer settings")[2].partition("\n## ")[0])
-    for field in fields(TrainingArguments):
-        if field.name in HONOURED:
-            assert any(re.fullmatch(name.replace("*", ".*"), field.name) for name in listed), field.name
-        else:
-            with pytest.raises(ValTimingError, match=f"trainer.{field.name} cannot be set"):
-                arguments_with(**{field.name: "something"})
+    for key in arguments.REFUSED:
+        assert f"`{key}`" in page
+        with pytest.raises(ValTimingError, match=f"trainer.{key} cannot be set"):
+            arguments_with(**{key: "something"})
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "eval_strategy: 'no', save_strategy: 'no'",
+        "save_strategy: best, save_only_model: true, eval_accumulation_steps: 1, remove_unused_columns: false",
+        "eval_strategy: steps, eval_steps: 1, save_steps: 2, prediction_loss_only: true, metric_for_best_model: loss",
+        "load_best_model_at_end: false, auto_find_batch_size: true, data_seed: 3, optim: adafactor",
+    ],
+)
+def test_a_run_finishes_under_the_trainers_other_settings(settings, tmp_path, corpus_dir, backbone_dir):
+    metrics = train(tmp_path, corpus_dir, backbone_dir, *SHORT, f"trainer={{{settings}}}")["timing"]
+    assert (metrics["steps"], metrics["rows"]["test"]) == (2, 8)
+    assert len((tmp_path / "timing/predictions-test.csv").read_text().splitlines()) == 1 + 8
 
 
 @pytest.mark.parametrize(
@@ -102,7 +112,8 @@ def test_every_setting_is_documented_as_honoured_or_else_refused():
         ({"report_to": "tensorbored"}, "report_to must be among"),
         ({"dataloader_persistent_workers": True, "dataloader_num_workers": 0}, "persistent_workers"),
         ({"fp16": True, "use_cpu": True}, "fp16"),
-        ({"optim": "schedule_free_adamw"}, "do not support"),
+        ({"optim": "schedule_free_adamw"}, "schedulefree"),
+        ({"per_device_train_batch_size": 0}, "above 0"),
     ],
 )
 def test_a_setting_that_cannot_work_is_refused_at_once(settings, message):
@@ -114,32 +125,27 @@ def test_apples_gpu_is_used_where_it_is_there(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(arguments, "_OneDeviceArguments", lambda **chosen: chosen)
-    monkeypatch.setattr(arguments, "_check_values", lambda _: None)
+    monkeypatch.setattr(arguments, "_check_values", lambda *_: None)
     assert not arguments_with()["use_cpu"] and not arguments_with()["bf16"]
 
 
 def test_workers_do_the_reading_and_change_no_weight(tmp_path, corpus_dir, backbone_dir, monkeypatch):
-    settings = (*SHORT, "trainer={max_steps: 5, use_cpu: true}", "encoder.frozen_layers=1", "timing.augment.share=0.5")
+    settings = (*SHORT, "trainer={max_steps: 6, use_cpu: true}", "encoder.frozen_layers=1", "timing.augment.share=0.5")
     train(tmp_path / "none", corpus_dir, backbone_dir, *settings)
-    parent, read = os.getpid(), Cache.read
-
-    def watched(cache, key):
-        array = read(cache, key)
-        assert os.getpid() != parent or array.dtype != np.float32
-        return array
-
-    monkeypatch.setattr(Cache, "read", watched)
+    parent, read = os.getpid(), UtteranceDataset.__getitem__
+    monkeypatch.setattr(UtteranceDataset, "__getitem__", lambda *args: read(*args) if os.getpid() != parent else None)
     workers = "trainer={dataloader_num_workers: 2, dataloader_persistent_workers: true}"
     train(tmp_path / "two", corpus_dir, backbone_dir, *settings, workers)
     assert largest_difference(tmp_path / "none/model", tmp_path / "two/model") == 0
 
 
-def test_drop_last_and_the_evaluation_batch_size_are_honoured(tmp_path, corpus_dir, backbone_dir):
-    settings = "trainer={dataloader_drop_last: true, per_device_eval_batch_size: 1}"
+def test_drop_last_drops_no_row_from_the_final_scores(tmp_path, corpus_dir, backbone_dir):
+    settings = "trainer={dataloader_drop_last: true, per_device_eval_batch_size: 3}"
     trainer = trainer_of("emotion", tmp_path, corpus_dir, backbone_dir, settings)
-    assert [sum(len(batch.places) for batch in step["batches"]) for step in trainer.get_train_dataloader()] == [7] * 3
-    assert [len(batch.places) for read in trainer.get_eval_dataloader() for batch in read["batches"]] == [1] * 8
-    assert trainer.predict(trainer.eval_dataset).predictions.shape == (8, 7)
+    trainer.fit()
+    assert trainer.state.global_step == 2 * (24 // 7)
+    output = trainer.predict(trainer.eval_dataset)
+    assert output.predictions.shape == (8, 7) and list(output.label_ids) == [0, 1, 2, 3, 4, 5, 6, 0]
 
 
 def test_a_run_names_its_device_and_keeps_its_loggers_files(tmp_path, corpus_dir, backbone_dir, caplog):

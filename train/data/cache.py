@@ -13,7 +13,7 @@ import valtiming
 from valtiming.files import replacing
 
 # What decides an entry's values: decoding, cropping, the encoders and the MFCCs.
-_CODE = ("*_valtiming.py", "audio/*.py", "inference/hearing.py", "train/data/*.py", "train/engine/features.py")
+_CODE = ("*_valtiming.py", "audio/*.py", "train/data/*.py", "train/engine/features.py")
 _LIBRARIES = ("av", "librosa", "torch", "transformers")
 
 
@@ -45,9 +45,6 @@ class Cache:
 
     def read(self, key: str) -> np.ndarray:
         return np.load(self._path(key))
-
-    def length(self, key: str) -> int:
-        return len(np.load(self._path(key), mmap_mode="r"))
 
     def write(self, key: str, array: np.ndarray) -> None:
         with replacing(self._path(key)) as path, path.open("wb") as file:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from valtiming.data_builders import load_corpus
-from valtiming.data_builders.schema import SPLITS, Row
+from valtiming.data_builders.corpus import read_splits
+from valtiming.data_builders.schema import Row
 from valtiming.errors import ValTimingError
 from valtiming.train.recipes.settings import Data
 
@@ -15,8 +15,7 @@ def load_splits(data: Data, require: tuple[str, ...] = ("label",), name: str = "
         skip = f", or skip the stage with {name}.enabled=false" if name in ("emotion", "paralinguistic") else ""
         raise ValTimingError(f"{name}: no data; give {name}.data.dir=FOLDER (corpus: {data.corpus}){skip}")
     options = data.model_dump(exclude={"corpus", "dir", "limit", "sample"})
-    corpus = load_corpus(data.corpus, data.dir, require=require, **options)
-    rows = {split: [Row(**record) for record in corpus[split].to_list()] for split in SPLITS if split in corpus}
+    rows = read_splits(data.corpus, data.dir, inputs=("audio",), require=require, **options)
     return {split: sample(part, data.sample, data.seed) for split, part in rows.items()}
 
 

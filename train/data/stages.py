@@ -43,7 +43,7 @@ def stage_rows(recipe: Recipe, names: Sequence[str], fold: int | None = None) ->
         splits = splits | {"train": sample(splits.get("train", []), stage.data.limit, stage.data.seed)}
         if isinstance(stage, DistilStage):
             splits = _with_additions(splits, stage, held)
-        _check_usable(name, splits)
+        check_usable(name, splits)
         result[name] = splits
     return result
 
@@ -109,7 +109,7 @@ def _with_additions(splits: Splits, stage: DistilStage, held: Splits) -> Splits:
     return result
 
 
-def _check_usable(name: str, splits: Splits) -> None:
+def check_usable(name: str, splits: Splits) -> None:
     for split in SPLITS[:2]:
         if not splits.get(split):
             raise ValTimingError(f"{name}: the {split} split is empty; it needs more speakers, or other data.ratios")

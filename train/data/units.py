@@ -1,16 +1,16 @@
 """The pseudo-targets of section 2.2: k-means clusters of MFCC frames."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from valtiming.audio.samples import SAMPLE_RATE, Samples
+from valtiming.data_builders.schema import Row
 from valtiming.encoders_valtiming import FRAME_SAMPLES
-from valtiming.errors import ValTimingError
 from valtiming.hearing_valtiming import WINDOW_SAMPLES
-from valtiming.train.data.cache import Cache, key_of
-from valtiming.train.data.clips import Each, Example
+from valtiming.train.data.cache import key_of
+from valtiming.train.data.clips import ClipReader
+from valtiming.train.data.processes import map_across_processes, on_main_process
 
 
 def mfcc(samples: Samples) -> Samples:
@@ -32,31 +32,26 @@ def mfcc(samples: Samples) -> Samples:
     return np.concatenate([static, *deltas]).T[::2].astype(np.float32)
 
 
-def sample_frames(examples: Sequence[Example], cache: Cache, frames: int, seed: int, each: Each) -> np.ndarray:
-    """At most `frames` MFCC frames, an equal share of each clip's."""
-    share = frames * FRAME_SAMPLES / sum(example.samples - WINDOW_SAMPLES + 1 for example in examples)
-    clips = each(partial(_some_frames, cache, share, seed), list(enumerate(examples)), "MFCCs")
-    return np.random.default_rng(seed).permutation(np.concatenate(clips))[:frames]
-
-
-def fit_centroids(sample: np.ndarray, units: int, seed: int) -> np.ndarray:
+def fit_centroids(rows: Sequence[Row], reader: ClipReader, units: int, frames: int, seed: int) -> np.ndarray:
+    """k-means on at most `frames` MFCC frames, an equal share of each clip's."""
     from sklearn.cluster import MiniBatchKMeans
 
-    if len(sample) < units:
-        raise ValTimingError(f"paralinguistic: {len(sample)} frames of training audio are too few for {units} units")
-    return MiniBatchKMeans(units, batch_size=10_000, n_init=3, random_state=seed).fit(sample).cluster_centers_
+    share = 1.1 * frames * FRAME_SAMPLES / SAMPLE_RATE / sum(row.seconds for row in rows)  # cropping takes some
+
+    def some_frames(index: int) -> np.ndarray:
+        clip = _cached_mfcc(rows[index], reader)
+        return np.random.default_rng([seed, index]).permutation(clip)[: int(np.ceil(share * len(clip)))].copy()
+
+    clips = map_across_processes(some_frames, range(len(rows)), "MFCCs")
+    sample = np.random.default_rng(seed).permutation(np.concatenate(clips))[:frames]
+    kmeans = MiniBatchKMeans(units, batch_size=10_000, n_init=3, random_state=seed)
+    return on_main_process(lambda: kmeans.fit(sample).cluster_centers_)
 
 
-def units_of(cache: Cache, centroids: np.ndarray, example: Example) -> np.ndarray:
-    """The nearest centroid for each frame, in the smallest type that holds it: a corpus's units stay in memory."""
-    distances = np.square(centroids).sum(1) - 2 * _cached_mfcc(example, cache) @ centroids.T
-    return distances.argmin(1).astype(np.min_scalar_type(len(centroids)))
+def units_of(row: Row, reader: ClipReader, centroids: np.ndarray) -> np.ndarray:
+    """The nearest centroid for each frame."""
+    return (np.square(centroids).sum(1) - 2 * _cached_mfcc(row, reader) @ centroids.T).argmin(1)
 
 
-def _some_frames(cache: Cache, share: float, seed: int, numbered: tuple[int, Example]) -> np.ndarray:
-    clip = _cached_mfcc(numbered[1], cache)
-    return np.random.default_rng([seed, numbered[0]]).permutation(clip)[: int(np.ceil(share * len(clip)))].copy()
-
-
-def _cached_mfcc(example: Example, cache: Cache) -> np.ndarray:
-    return cache.get(key_of(example.key, "mfcc"), lambda: mfcc(cache.read(example.key)))
+def _cached_mfcc(row: Row, reader: ClipReader) -> np.ndarray:
+    return reader.cache.get(key_of(reader.key(row), "mfcc"), lambda: mfcc(reader(row)))

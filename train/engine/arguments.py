@@ -1,4 +1,4 @@
-"""A stage's `trainer` section as `TrainingArguments`. Each setting is either honoured or refused."""
+"""A stage's `trainer` section as `TrainingArguments`, with our defaults for what it leaves unsaid."""
 
 import os
 from collections.abc import Mapping
@@ -10,37 +10,26 @@ from typing import Any
 import torch
 from accelerate import PartialState
 from accelerate.utils import parse_flag_from_env
+from torch.utils.data import DataLoader
 from transformers import Trainer, TrainingArguments
 from transformers.integrations import INTEGRATION_TO_CALLBACK, get_available_reporting_integrations
 
 from valtiming.errors import ValTimingError
-from valtiming.train.engine.machine import Machine
 from valtiming.train.recipes.loading import suggestion
 from valtiming.train.recipes.settings import STAGES, Recipe, Stage
-from valtiming.train.recipes.trainer_keys import BATCH, HONOURED
 
 _MOST_WORKERS = 4
 
-# Ours to set: resuming, choosing the best checkpoint and sharing a step between processes rest on them.
-_FIXED = {
-    "do_train": True,
-    "do_eval": True,
-    "remove_unused_columns": False,
-    "logging_nan_inf_filter": False,
-    "ddp_broadcast_buffers": False,
-    "ddp_find_unused_parameters": False,
-}
-_INSTEAD = {
-    ("output_dir",): "give --output",
-    ("seed", "data_seed"): "set seed or data.seed",
-    ("save_strategy", "save_steps"): "a checkpoint is saved at each validation; see trainer.eval_strategy",
-    ("resume_from_checkpoint", "ignore_data_skip"): "run the same command again to resume",
-    ("load_best_model_at_end",): "a stage always ends on its best weights",
-    ("push_to_hub", "hub_"): "upload the finished model with valtiming publish",
-    ("auto_find_batch_size",): "lower batch_seconds to save memory",
-    ("train_sampling_strategy", "length_column_name"): "each step's clips are drawn at random, then grouped by length",
-    ("dataloader_in_order",): "exact resuming needs the steps in order",
-    ("do_predict",): "set score_test",
+# The fields that must keep their defaults, and why.
+REFUSED = {
+    "output_dir": "give --output",
+    "seed": "set seed or data.seed",
+    "resume_from_checkpoint": "run the same command again to resume",
+    "push_to_hub": "upload the finished model with valtiming publish",
+    "do_predict": "set score_test",
+    "train_sampling_strategy": "each encoder already groups a batch's clips by length",
+    **dict.fromkeys(("label_names", "batch_eval_metrics", "eval_do_concat_batches"), "the stage's scores rest on it"),
+    **dict.fromkeys(("neftune_noise_alpha", "use_liger_kernel"), "it is for language models"),
 }
 
 
@@ -49,14 +38,6 @@ class _OneDeviceArguments(TrainingArguments):
     def n_gpu(self) -> int:
         """More GPUs take more processes, not DataParallel."""
         return min(super().n_gpu, 1)
-
-
-def batch_size(stage: Stage) -> int:
-    """Clips in an optimiser step, over all processes."""
-    for key in (*BATCH, "per_device_eval_batch_size"):
-        if not (isinstance(number := stage.trainer.get(key, 1), int) and number > 0):
-            raise ValTimingError(f"trainer.{key} must be a whole number above 0")
-    return stage.trainer.get(BATCH[0], 16) * stage.trainer.get(BATCH[1], 1)
 
 
 def join_processes(recipe: Recipe) -> Any:
@@ -76,60 +57,60 @@ def join_processes(recipe: Recipe) -> Any:
 
 def training_arguments(stage: Stage, folder: Path, seed: int, metrics: tuple[str, ...]) -> Any:
     """`metrics` are those that may choose the best checkpoint; the first is the default."""
-    _check_keys(stage.trainer)
-    batch_size(stage)
-    cpu = _uses_cpu(stage.trainer)
-    cuda = not cpu and torch.cuda.is_available()
-    chosen = {
-        "eval_strategy": "epoch",
-        "metric_for_best_model": metrics[0],
+    given, known = stage.trainer, {field.name: field.default for field in fields(TrainingArguments)}
+    for key, value in given.items():
+        if key not in known:
+            raise ValTimingError(f"unknown setting trainer.{key}{suggestion(key, list(known))}")
+        if key in REFUSED and value != known[key]:
+            raise ValTimingError(f"trainer.{key} cannot be set: {REFUSED[key]}")
+    metric = str(given.get("metric_for_best_model", metrics[0])).removeprefix("eval_")
+    if metric not in metrics:
+        raise ValTimingError(f"trainer.metric_for_best_model must be one of {', '.join(metrics)}, not {metric}")
+    cpu, strategy = _uses_cpu(given), given.get("eval_strategy", "epoch") or "no"  # YAML reads no as false
+    cuda, saving = not cpu and torch.cuda.is_available(), given.get("save_strategy", strategy) or "no"
+    chosen = given.get("fp16") or "ACCELERATE_MIXED_PRECISION" in os.environ  # by the launcher
+    defaults = {
+        "per_device_train_batch_size": 16,
+        "metric_for_best_model": metric,
+        "load_best_model_at_end": "no" not in (strategy, saving),
+        "save_steps": given.get("eval_steps") or given.get("logging_steps", 10),
         "save_total_limit": 2,  # the best and the latest
-        "optim": "adamw_torch_fused",
+        "restore_callback_states_from_checkpoint": True,
         "logging_steps": 10,
+        "logging_nan_inf_filter": False,
         "report_to": "none",
         "disable_tqdm": False,
         "use_cpu": cpu,
-        "bf16": not stage.trainer.get("fp16") and _has_bf16(cpu, cuda),
+        "bf16": not chosen and _has_bf16(cpu, cuda),
         "dataloader_num_workers": _spare_cores() if cuda else 0,
         "dataloader_pin_memory": cuda,
-        **stage.trainer,
+        "accelerator_config": {"non_blocking": cuda and given.get("dataloader_pin_memory", True)},
     }
-    metric = str(chosen["metric_for_best_model"]).removeprefix("eval_")
-    if metric not in metrics:
-        raise ValTimingError(f"trainer.metric_for_best_model must be one of {', '.join(metrics)}, not {metric}")
-    if chosen["eval_strategy"] not in ("steps", "epoch"):
-        raise ValTimingError("trainer.eval_strategy must be steps or epoch")
-    chosen.setdefault("greater_is_better", metric not in ("loss", "calibration_error"))
-    chosen |= dict.fromkeys(BATCH, 1) | _FIXED  # the Trainer sees a whole step as one item
-    chosen |= {"output_dir": str(folder), "seed": seed, "save_strategy": chosen["eval_strategy"]}
+    fixed = {"output_dir": str(folder), "seed": seed, "eval_strategy": strategy, "save_strategy": saving}
     try:
-        args = _OneDeviceArguments(**chosen | {"save_steps": chosen.get("eval_steps") or chosen["logging_steps"]})
-        _check_values(args)
+        args = _OneDeviceArguments(**defaults | given | fixed)
+        _check_values(args, stage)
     except (ValueError, TypeError, ImportError) as error:
         raise ValTimingError(f"trainer: {' '.join(str(error).split())}") from error
     return args
 
 
-def _check_keys(section: Mapping[str, Any]) -> None:
-    known = {field.name: field.default for field in fields(TrainingArguments)}
-    for key, value in section.items():
-        if key not in known:
-            raise ValTimingError(f"unknown setting trainer.{key}{suggestion(key, list(known))}")
-        instead = next((advice for keys, advice in _INSTEAD.items() if key.startswith(keys)), None)
-        if key not in HONOURED and (instead or value != _FIXED.get(key, known[key])):
-            raise ValTimingError(f"trainer.{key} cannot be set: {instead or 'the stages do not support it'}")
-
-
-def _check_values(args: Any) -> None:
+def _check_values(args: Any, stage: Stage) -> None:
     """Raise now what would otherwise stop a stage once it had begun, or be passed over in silence."""
+    sizes = args.per_device_train_batch_size, args.per_device_eval_batch_size, args.gradient_accumulation_steps
+    if not all(isinstance(size, int) and size > 0 for size in sizes):
+        raise ValueError("batch sizes and accumulation steps must be whole numbers above 0")
     if not (args.learning_rate > 0 and args.num_train_epochs > 0 and args.weight_decay >= 0 and args.max_steps != 0):
         raise ValueError("the learning rate and the length of training must be above 0")
-    if args.fp16 and args.device.type == "cpu":
+    if args.mixed_precision == "fp16" and args.device.type == "cpu":
         raise ValueError("fp16 needs a GPU")
-    if any(kind in args.optim.value for kind in ("schedule_free", "lomo", "galore", "apollo")):
-        raise ValueError(f"the stages do not support optim={args.optim.value}")
-    Trainer.get_optimizer_cls_and_kwargs(args)
-    Machine.of(args).loader(str, [])
+    if args.eval_strategy != "no" and args.prediction_loss_only and args.metric_for_best_model != "loss":
+        raise ValueError("prediction_loss_only needs metric_for_best_model=loss")
+    if stage.patience and args.eval_strategy == "no":
+        raise ValueError("patience needs an eval_strategy")
+    Trainer.get_optimizer_cls_and_kwargs(args, torch.nn.Identity())
+    loader = ("num_workers", "persistent_workers", "prefetch_factor", "multiprocessing_context")
+    DataLoader([], **{name: getattr(args, f"dataloader_{name}") for name in loader})  # type: ignore[arg-type]
     for name in args.report_to:
         if name not in INTEGRATION_TO_CALLBACK:
             raise ValueError(f"report_to must be among {', '.join(INTEGRATION_TO_CALLBACK)}, not {name}")

@@ -8,18 +8,18 @@ from typing import Any
 import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
-from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, Wav2Vec2FeatureExtractor, WhisperFeatureExtractor
+from torch import Tensor
+from transformers import AutoConfig, AutoFeatureExtractor, AutoModel, Wav2Vec2FeatureExtractor, WhisperFeatureExtractor
 from transformers.models.whisper.modeling_whisper import WhisperEncoder, sinusoids
 
 from valtiming.audio.samples import SAMPLE_RATE
-from valtiming.encoders_valtiming import ENCODERS, FRAME_SAMPLES, Encoder
+from valtiming.encoders_valtiming import FRAME_SAMPLES, Encoder, encoder_class
 from valtiming.errors import ValTimingError
-from valtiming.hearing_valtiming import Hearing
 from valtiming.quiet import quiet_transformers
-from valtiming.train.recipes.settings import Clips, EncoderSettings, Lora
+from valtiming.train.recipes.settings import EncoderSettings, Lora
 
 _DROPOUTS = ("dropout", "hidden_dropout", "attention_dropout", "activation_dropout", "feat_proj_dropout")
+_QUERY_AND_VALUE = ("[qv]_proj", "query", "value", "[qv]_lin", "linear_[qv]", "Wqkv")
 _MASK_TIME_PROB = 0.05  # transformers' default. A model has a mask embedding only if this is above 0
 _NO_DECODER = {
     **dict.fromkeys(("decoder_layers", "pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"), 0),
@@ -36,8 +36,10 @@ def backbone_config(source: str | Path, settings: EncoderSettings) -> Any:
         raise ValTimingError(
             f"backbone {source}: not a model folder, and it could not be fetched from the Hub ({type(error).__name__})"
         ) from error
-    if config.model_type not in ENCODERS:
-        raise ValTimingError(f"backbone {source}: {config.model_type} is not one of {', '.join(ENCODERS)}")
+    try:
+        encoder_class(config)
+    except ValueError as error:
+        raise ValTimingError(f"backbone {source}: {error}") from error
     layers = settings.layers or config.num_hidden_layers
     if not settings.frozen_layers <= layers <= config.num_hidden_layers:
         raise ValTimingError(
@@ -47,7 +49,7 @@ def backbone_config(source: str | Path, settings: EncoderSettings) -> Any:
     config.num_hidden_layers = layers
     if config.model_type == "whisper":
         config.max_source_positions = round(settings.block_seconds * SAMPLE_RATE / FRAME_SAMPLES)
-    else:  # without these the model has no mask embedding, which would otherwise be a parameter that nothing trains
+    elif hasattr(config, "mask_time_prob"):  # else it has a mask embedding, which nothing would train
         config.mask_time_prob = config.mask_feature_prob = 0.0
     if settings.dropout is not None:
         config.update({name: settings.dropout for name in _DROPOUTS if hasattr(config, name)})
@@ -57,21 +59,25 @@ def backbone_config(source: str | Path, settings: EncoderSettings) -> Any:
 def load_encoder(source: str | Path, settings: EncoderSettings) -> Encoder:
     config = backbone_config(source, settings)
     model = _pretrained(source, config)
-    return ENCODERS[config.model_type](model, _normalizes(source, config), settings.layer_mix)
+    branch = {"normalize": _normalizes(source, config), "pooling": settings.pooling, "layer_mix": settings.layer_mix}
+    if config.model_type != "whisper" and not hasattr(config, "conv_stride"):  # it takes a spectrogram
+        branch |= {"normalize": False, "feature_extractor": AutoFeatureExtractor.from_pretrained(source).to_dict()}
+    return encoder_class(config)(model, branch)
 
 
 def mask_embedding(source: str | Path, settings: EncoderSettings, width: int) -> Tensor:
     """The vector that stood for masked frames in the backbone's pre-training; zeros if it has kept none."""
     config = backbone_config(source, settings.model_copy(update={"layers": 1, "frozen_layers": 0}))
-    if config.model_type == "whisper":
+    if config.model_type == "whisper" or not hasattr(config, "mask_time_prob"):
         return torch.zeros(width)
     config.mask_time_prob = _MASK_TIME_PROB
     return _pretrained(source, config).masked_spec_embed.detach().clone()
 
 
-def save_encoder(encoder: Encoder, folder: Path, mask_vector: Tensor) -> None:
+def save_encoder(encoder: Any, folder: Path, mask_vector: Tensor) -> None:
     """As a plain transformers model, which `AutoModel` loads whole and any recipe can name as a backbone."""
     config, weights = copy.deepcopy(encoder.model.config), encoder.model.state_dict()
+    weights.pop("masked_spec_embed", None)
     if config.model_type == "whisper":  # `AutoModel` knows no Whisper without a decoder, so it gets an empty one
         config.update(_NO_DECODER)
         weights = {f"encoder.{name}": value for name, value in weights.items()}
@@ -79,8 +85,10 @@ def save_encoder(encoder: Encoder, folder: Path, mask_vector: Tensor) -> None:
         extractor: Any = WhisperFeatureExtractor(config.num_mel_bins, chunk_length=seconds)
     else:
         if mask_vector.any():
-            config.mask_time_prob, weights["masked_spec_embed"] = _MASK_TIME_PROB, mask_vector
-        extractor = Wav2Vec2FeatureExtractor(do_normalize=encoder.normalize, return_attention_mask=True)
+            config.update({"mask_time_prob": _MASK_TIME_PROB, "apply_spec_augment": True})
+            weights["masked_spec_embed"] = mask_vector
+        waveform = Wav2Vec2FeatureExtractor(do_normalize=encoder.normalize, return_attention_mask=True)
+        extractor = encoder.extractor or waveform
     with quiet_transformers():
         with torch.device("meta"):
             model = AutoModel.from_config(config)
@@ -89,41 +97,23 @@ def save_encoder(encoder: Encoder, folder: Path, mask_vector: Tensor) -> None:
     extractor.save_pretrained(folder)
 
 
-def hearing_of(encoder: Encoder, clips: Clips) -> Hearing:
-    if clips.window_seconds * SAMPLE_RATE < 2 * (encoder.block_samples or 0):
-        raise ValTimingError("clips.window_seconds must be at least twice encoder.block_seconds")
-    return Hearing(clips.window_seconds, clips.trim, encoder.block_samples)
-
-
-def front_end_module(encoder: Encoder) -> nn.Module:
-    """The front end's weights. Whisper's log-mel has none, and nor has a branch that shares another's."""
-    return getattr(encoder.model, "feature_extractor", None) or nn.Identity()
-
-
 def freeze(encoder: Encoder, front_end: bool, layers: int) -> None:
-    """Freeze the first `layers` layers with all beneath them; and the front end, if asked."""
-    encoder.requires_grad_(True)
-    front_end_module(encoder).requires_grad_(not (front_end or layers))
-    positions = getattr(encoder.model, "embed_positions", nn.Identity())  # Whisper's are fixed sinusoids
-    for module in [*encoder.below(layers), positions]:
+    """Freeze the first `layers` layers with all beneath them; and the convolutional front end, if asked."""
+    encoder.requires_grad_(layers < encoder.depth)
+    for module in encoder.below(layers).values():
         module.requires_grad_(False)
+    for name, module in encoder.model.named_children():  # Whisper's positions are fixed sinusoids
+        if name == "embed_positions" or (name == "feature_extractor" and front_end):
+            module.requires_grad_(False)
+    encoder.frozen_layers = layers
 
 
-def frozen_depth(encoder: Encoder) -> int | None:
-    """How many layers training leaves as they are; `None` if it changes even the front end."""
-    if _trains([front_end_module(encoder)]):
-        return None
-    return max(depth for depth in range(len(encoder.layers) + 1) if not _trains(encoder.below(depth)))
-
-
-def add_lora(encoder: Encoder, lora: Lora, frozen_layers: int) -> Any:
-    """Freeze the encoder, and adapt its attention in place. `merge_and_unload()` on the result folds that back in."""
+def add_lora(encoder: Encoder, lora: Lora) -> Any:
+    """Adapt the unfrozen layers' attention in place. `merge_and_unload()` on the result folds that back in."""
     from peft import LoraConfig, get_peft_model
 
-    if not encoder.resumable:
-        raise ValTimingError("LoRA cannot adapt WavLM, whose attention reads its projections' weights directly")
-    layers = "|".join(map(str, range(frozen_layers, len(encoder.layers))))
-    targets = rf"(.*\.)?layers\.({layers})\..*\.(q_proj|v_proj)"
+    layers = "|".join(map(str, range(encoder.frozen_layers, encoder.depth)))
+    targets = rf"{encoder.layers_name}\.({layers})\..*\.({'|'.join(_QUERY_AND_VALUE)})"
     config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout, target_modules=targets)
     return get_peft_model(encoder.model, config)
 
@@ -140,17 +130,13 @@ def without_adapters(model: Any) -> Any:
     return model
 
 
-def _trains(modules: list[nn.Module]) -> bool:
-    return any(parameter.requires_grad for module in modules for parameter in module.parameters())
-
-
 def _pretrained(source: str | Path, config: Any) -> Any:
     whisper = config.model_type == "whisper"
     options = {"key_mapping": {r"^(model\.)?encoder\.": ""}, "ignore_mismatched_sizes": True} if whisper else {}
     try:
         with quiet_transformers():
             model, report = (WhisperEncoder if whisper else AutoModel).from_pretrained(
-                source, config=config, dtype=torch.float32, output_loading_info=True, **options
+                source, config=config, dtype=torch.float32, output_loading_info=True, use_kernels=False, **options
             )
     except OSError as error:
         raise ValTimingError(f"backbone {source}: cannot load its weights: {error}") from error

@@ -1,6 +1,7 @@
-"""Progress on standard error, and when to stop."""
+"""What a stage reports on standard error while it trains."""
 
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,22 @@ from tqdm import tqdm
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback
 from transformers.integrations import TensorBoardCallback
 
+from valtiming.errors import ValTimingError
+
 logger = logging.getLogger(__name__)
 
 
 def summary(scores: dict[str, Any]) -> str:
-    shown = {name: value for name, value in scores.items() if not name.endswith(("runtime", "per_second"))}
+    shown = {name: value for name, value in scores.items() if not name.endswith(("time", "per_second"))}
     return "  ".join(f"{name} {value:.4f}" for name, value in shown.items() if isinstance(value, float))
+
+
+def check_finite(value: float, name: str, state: Any) -> None:
+    if not math.isfinite(value):
+        raise ValTimingError(
+            f"{name}: the loss became {value} by step {state.global_step}. "
+            "Earlier checkpoints are whole; try a lower learning rate in a new output folder"
+        )
 
 
 def report_progress(trainer: Any, name: str, folder: Path) -> None:
@@ -42,6 +53,7 @@ class Progress(TrainerCallback):
         self._bar.update()
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **kwargs: Any) -> None:
+        check_finite(logs.get("loss", 0), self._name, state)
         scores = {name.removeprefix("eval_"): value for name, value in logs.items() if name.startswith("eval_")}
         step = f"{self._name}: step {state.global_step}/{state.max_steps}"
         if scores and state.is_world_process_zero:
@@ -81,29 +93,3 @@ class WarmUpWarning(TrainerCallback):
 def _warm_up_steps(args: Any, state: Any) -> int:
     unused = args.lr_scheduler_type in ("constant", "reduce_lr_on_plateau", "greedy")
     return 0 if unused else args.get_warmup_steps(state.max_steps)
-
-
-class Stopping(TrainerCallback):
-    """Validates the last step too, and stops after `patience` validations without a new best.
-
-    It reads everything from the Trainer's state, so a resumed run stops where an unbroken one would.
-    """
-
-    def __init__(self, patience: int | None) -> None:
-        self._patience = patience
-
-    def finished(self, state: Any) -> bool:
-        best = state.best_global_step or 0
-        since_best = sum("eval_loss" in entry and entry["step"] > best for entry in state.log_history)
-        return state.global_step >= state.max_steps or (self._patience is not None and since_best >= self._patience)
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if state.global_step >= state.max_steps:
-            control.should_evaluate = control.should_save = True
-
-    def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if control.should_training_stop:  # that step has just been validated and saved
-            control.should_evaluate = control.should_save = False
-
-    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        control.should_training_stop |= self.finished(state)

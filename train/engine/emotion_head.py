@@ -1,18 +1,66 @@
 """Fitting a finished model's emotion head. It comes after the stage's own training, and so cannot change it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+import numpy as np
 import torch
 from scipy.optimize import minimize_scalar
-from sklearn.linear_model import Ridge
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from valtiming.data_builders.schema import EMOTIONS
+from valtiming.data_builders.schema import EMOTIONS, Row, column
+from valtiming.inference import store
 from valtiming.modeling_valtiming import ValTimingModel
+from valtiming.train.data.corpora import sample
+from valtiming.train.engine.trainer import StageTrainer
+from valtiming.train.evaluation.emotions import accuracies
 
+_MOST_CLIPS = 4000  # of each split: more would lengthen a run, and hardly improve so small a head
 _EPOCHS, _FEWEST_STEPS, _BATCH = 25, 200, 64
 _RATE, _SMOOTHING = 2e-3, 0.1
+
+
+def add_emotion_head(trainer: StageTrainer, teacher: Path | None) -> dict[str, float] | None:
+    """Learn from the clips whose emotion a label or the teacher gives; with none, the model gets no head.
+
+    The head is calibrated on the validation split. Its scores on the rows there that name their emotion are returned.
+    """
+    model, job = trainer.model, trainer.job
+    teacher = teacher if teacher and store.read_config(teacher).get("emotions") else None
+
+    def pooled(rows: Sequence[Row], copy: int = 0) -> Tensor:
+        return trainer.features.map(model.emotion_features, rows, copy)
+
+    rows, targets = _targets(trainer, "train", teacher)
+    if len(targets.argmax(1).unique()) < 2 and not (teacher and rows):
+        return None
+    copies = torch.stack([pooled(rows, copy) for copy in range(1 + (job.settings.emotion_copies or 0))])
+    torch.manual_seed(job.args.seed)
+    fit_head(model, copies, targets)
+    rows, targets = _targets(trainer, "validation", teacher)
+    if not rows:
+        return None
+    logits = model.emotion_head(pooled(rows))
+    scale = minimize_scalar(lambda scale: F.cross_entropy(scale * logits, targets).item(), bounds=(0.05, 4)).x
+    for parameter in model.emotion_head[-1].parameters():
+        parameter.data *= float(scale)
+    labelled = [index for index, row in enumerate(rows) if row.emotion is not None]
+    named = logits.argmax(1).cpu().numpy()[labelled]
+    return accuracies(column((rows[index] for index in labelled), "emotion"), named) if labelled else None
+
+
+def _targets(trainer: StageTrainer, split: str, teacher: Path | None) -> tuple[list[Row], Tensor]:
+    """The stage's rows and the emotion stage's, and the emotions' probabilities for each."""
+    job = trainer.job
+    rows = [*job.emotion_rows.get(split, []), *job.rows[split]]
+    by_place: Mapping[object, Row] = {(row.audio, row.channel, row.start, row.end): row for row in reversed(rows)}
+    rows = [row for row in by_place.values() if row.emotion is not None or (teacher and not row.extra)]
+    rows = sample(rows, _MOST_CLIPS, job.args.seed)
+    unnamed = [row for row in rows if row.emotion is None]
+    taught = iter(trainer.ask(teacher, unnamed, "emotions") if teacher and unnamed else ())
+    chances = [next(taught) if row.emotion is None else np.eye(len(EMOTIONS))[row.emotion] for row in rows]
+    return rows, torch.from_numpy(np.array(chances, np.float32).reshape(-1, len(EMOTIONS))).to(job.args.device)
 
 
 @torch.enable_grad()
@@ -43,29 +91,3 @@ def fit_head(model: ValTimingModel, features: Tensor, targets: Tensor) -> None:
     first.weight.div_(scale)  # so that the head takes the features as the model pools them
     first.bias.sub_(first.weight @ center)
     model.emotion_head = head
-
-
-def calibrate_head(head: nn.Sequential, features: Tensor, targets: Tensor) -> None:
-    """Scale the logits so that held-out speakers' emotions get the most likely probabilities."""
-    logits = head(features)
-    best = minimize_scalar(lambda scale: F.cross_entropy(scale * logits, targets).item(), bounds=(0.05, 4))
-    for parameter in head[-1].parameters():
-        parameter.data *= float(best.x)
-
-
-@torch.no_grad()
-def decide_by_emotion(model: ValTimingModel, features: Tensor, rates: Mapping[str, float]) -> None:
-    """Make a one-branch model weigh the emotions in `rates`, each by its rate, against all the others.
-
-    The projection becomes the emotion head's hidden layer, and the classifier the line that best gives those log-odds.
-    The result is an ordinary model, which training can go on from.
-    """
-    assert model.emotion_head is not None
-    (branch,) = model.branches.values()
-    branch.projection.load_state_dict(model.emotion_head[0].state_dict())
-    logits, weights = model.emotion_head(features), features.new_tensor([rates.get(name, 0) for name in EMOTIONS])
-    log_odds = (logits + weights.log()).logsumexp(1) - logits[:, weights == 0].logsumexp(1)
-    hidden = model.emotion_head[:2](features)
-    line = Ridge(0.01 * hidden.square().sum(0).mean().item()).fit(hidden.cpu().numpy(), log_odds.cpu().numpy())
-    weight = torch.outer(torch.tensor([0.0, 1.0]), torch.from_numpy(line.coef_))
-    model.classifier.load_state_dict({"weight": weight, "bias": torch.tensor([0.0, line.intercept_])})

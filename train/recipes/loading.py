@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from valtiming.errors import ValTimingError
 from valtiming.train.recipes import settings
+from valtiming.train.recipes.migration import migrate_recipe
 from valtiming.train.recipes.settings import STAGES, Recipe
 
 RECIPES = Path(__file__).parent
@@ -33,26 +34,20 @@ def load_recipe(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Reci
         raise ValTimingError(f"recipe {name_or_path}: " + "; ".join(problems)) from error
     except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError, TypeError) as error:
         raise ValTimingError(f"recipe {name_or_path}: {' '.join(str(error).split())}") from error
-    if not any(recipe.stage(name).enabled for name in STAGES[:3]):
-        _refuse_idle_settings(layers, str(name_or_path))
+    _refuse_idle_settings(recipe, layers[-1], str(name_or_path))
     return recipe
 
 
-def _refuse_idle_settings(layers: Sequence[Any], name: str) -> None:
-    """On top of a recipe such as `quick`, a setting for the paper's stages would do nothing."""
-    idle = False
-    for layer in map(OmegaConf.to_container, layers):
-        assert isinstance(layer, dict)
-        timing = layer.get("timing") or {}
-        given = [key for key in ("encoder", "clips") if key in layer] + [
-            f"timing.{k}" for k in timing if k != "enabled"
-        ]
-        if idle and given:
-            key = given[0].removeprefix("timing.")
-            key = "teacher" if key == "init_from" else key
-            advice = f"; use distil.{key}" * (key in settings.DistilStage.model_fields)
-            raise ValTimingError(f"recipe {name} runs the distil stage alone, so {given[0]} would do nothing{advice}")
-        idle = idle or timing.get("enabled") is False
+def _refuse_idle_settings(recipe: Recipe, overrides: Any, name: str) -> None:
+    """A setting for the one of the last two stages that does not run is meant for the other."""
+    for idle, other in (("distil", "timing"), ("timing", "distil")):
+        given = list(overrides.get(idle) or ())
+        if given and "enabled" not in given and recipe.stage(other).enabled and not recipe.stage(idle).enabled:
+            meant = f"use {other}.{given[0]}, or " * (given[0] in type(recipe.stage(other)).model_fields)
+            raise ValTimingError(
+                f"recipe {name} runs no {idle} stage, so {idle}.{given[0]} would do nothing; "
+                f"{meant}add {idle}.enabled=true"
+            )
 
 
 def suggestion(key: str, known: Sequence[str]) -> str:
@@ -71,7 +66,8 @@ def _layers(name: str, beside: Path, children: tuple[Path, ...]) -> list[Any]:
     if not OmegaConf.is_dict(layer):
         raise ValTimingError(f"{path}: a recipe must be a mapping of settings")
     parent = layer.pop("extends", None)
-    return [*(_layers(str(parent), path.parent, (*children, path)) if parent else []), layer]
+    own = map(OmegaConf.create, migrate_recipe(OmegaConf.to_container(layer), parent))  # type: ignore[arg-type]
+    return [*(_layers(str(parent), path.parent, (*children, path)) if parent else []), *own]
 
 
 def _spread(layer: Any) -> list[Any]:

@@ -10,15 +10,17 @@ clips:
   trim: false  # utterances are taken whole
 trainer:
   learning_rate: 1.0e-5
-  lr_scheduler_type: linear  # ours: the Trainer's default
+  lr_scheduler_type: linear  # ours: the Trainer's default, as is clipping gradients to a norm of 1
+  # Ours: bf16 where the hardware has it. The paper accumulates 16 passes a step; fewer and larger ones give the same
+  # gradient, and suit a GPU.
 
 emotion:
   data: {corpus: meld_st}
   dropout: 0.1
   patience: 5
   trainer:
-    per_device_train_batch_size: 1
-    gradient_accumulation_steps: 16
+    per_device_train_batch_size: 8
+    gradient_accumulation_steps: 2
     num_train_epochs: 20  # ours: early stopping ends it sooner
     eval_strategy: steps
     eval_steps: 500
@@ -32,8 +34,8 @@ paralinguistic:
   mask_start_probability: 0.065
   mask_length: 10
   trainer:
-    per_device_train_batch_size: 2
-    gradient_accumulation_steps: 16
+    per_device_train_batch_size: 8
+    gradient_accumulation_steps: 4
     num_train_epochs: 20
     eval_strategy: epoch
     metric_for_best_model: loss
@@ -46,13 +48,13 @@ timing:
   fusion: concat
   projection_size: 256
   dropout: 0.1
-  balance: downsample  # to 1:1; downsample_to=329 keeps the paper's exact count
+  balance: downsample  # ours: to 1:1, which suits any corpus; downsample_to=329 keeps the paper's exact count
   calibrate: false
   threshold: 0.5
   patience: 5
   trainer:
-    per_device_train_batch_size: 1
-    gradient_accumulation_steps: 16
+    per_device_train_batch_size: 4
+    gradient_accumulation_steps: 4
     num_train_epochs: 20
     warmup_steps: 100
     weight_decay: 0.01

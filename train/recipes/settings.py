@@ -1,10 +1,10 @@
 """What a recipe may say. docs/recipes.md describes each setting."""
 
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from valtiming.data_builders.schema import EMOTIONS, SplitBy
+from valtiming.data_builders.schema import SplitBy
 from valtiming.hearing_valtiming import MAX_WINDOW_SECONDS
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -13,6 +13,17 @@ Count = Annotated[int, Field(ge=1)]
 Paths = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 
 STAGES = ("emotion", "paralinguistic", "timing", "distil")
+SETTINGS_FILE = "settings.json"  # in a stage's folder
+# The `trainer` settings that leave the weights as they are, and so may change when a run is resumed.
+INCIDENTAL = {
+    *("logging_strategy", "logging_steps", "logging_first_step", "log_level", "log_level_replica", "log_on_each_node"),
+    *("report_to", "run_name", "project", "trackio_space_id", "trackio_bucket_id", "trackio_static_space_id"),
+    *("disable_tqdm", "debug", "skip_memory_metrics", "save_total_limit", "torch_empty_cache_steps"),
+    *("ddp_backend", "ddp_timeout", "ddp_bucket_cap_mb", "per_device_eval_batch_size"),
+    *("dataloader_num_workers", "dataloader_pin_memory", "dataloader_persistent_workers"),
+    *("dataloader_prefetch_factor", "dataloader_multiprocessing_context"),
+}
+_BATCH = {"per_device_train_batch_size": 16, "gradient_accumulation_steps": 1}
 
 
 class Settings(BaseModel):
@@ -52,6 +63,7 @@ class Augment(Settings):
     """The chance that a training clip is altered at all, and then of each alteration."""
 
     share: Share = 0.0
+    copies: Count | None = None  # of each clip, where frozen layers' output is kept; by default, share * epochs
     gain: Share = 0.5
     speed: Share = 0.3
     crop: Share = 0.5
@@ -69,8 +81,18 @@ class Stage(Settings):
     dropout: Share = 0.1
     head_learning_rate: Positive | None = None
     patience: Count | None = None
-    batch_seconds: Positive = 60.0
     trainer: dict[str, Any] = {}
+
+    @property
+    def batch_size(self) -> int:
+        """The clips of one optimiser step on one device."""
+        size, steps = (self.trainer.get(key, default) for key, default in _BATCH.items())
+        return size * steps
+
+    def identity(self) -> dict[str, Any]:
+        """What the stage's result rests on. How a step is cut into passes does not change its gradient."""
+        lasting = {key: value for key, value in self.trainer.items() if key not in {*INCIDENTAL, *_BATCH}}
+        return self.model_dump(mode="json") | {"trainer": lasting | {"per_device_train_batch_size": self.batch_size}}
 
 
 class EmotionStage(Stage):
@@ -96,6 +118,9 @@ class DecidingStage(Stage):
     label_meaning: str | None = None
     emotion_copies: Count | None = None  # augmented copies of each clip for the emotion head
 
+    def strategy(self, branch: str) -> str:
+        return (getattr(self, "branches", {}).get(branch) or BranchSettings()).strategy
+
     @model_validator(mode="after")
     def _one_way_to_a_threshold(self) -> Self:
         if self.target_precision is not None and self.threshold != "auto":
@@ -119,25 +144,23 @@ class TimingStage(DecidingStage):
         "emotion": BranchSettings(),
         "paralinguistic": BranchSettings(),
     }
-    fusion: Literal["concat", "attention", "gated", "mha"] = "concat"
+    fusion: str = "concat"
     lora: Lora = Lora()
     downsample_to: Count | None = None  # rows of the majority class to keep; by default, as many as the minority has
     init_from: str | None = None
+    onnx: bool = False  # end with an int8 ONNX file
 
     @property
     def used_branches(self) -> dict[str, BranchSettings]:
         return {name: branch for name, branch in self.branches.items() if branch is not None}
 
     @model_validator(mode="after")
-    def _fusable(self) -> Self:
+    def _named_branches(self) -> Self:
         for name, branch in self.used_branches.items():
-            if name not in STAGES[:2] and not branch.source and not self.init_from:
+            if name not in (*STAGES[:2], "compact") and not branch.source and not self.init_from:
                 raise ValueError(f"the branch {name} is named after no stage, so it needs a source")
-        count = len(self.used_branches)
-        if count == 0 or (self.fusion == "gated" and count != 2):
-            raise ValueError(f"{self.fusion} fusion cannot take {count} branch(es)")
-        if self.fusion == "mha" and self.projection_size % 4:
-            raise ValueError("mha fusion has 4 heads, so projection_size must be a multiple of 4")
+        if not self.used_branches:
+            raise ValueError("the model needs a branch")
         return self
 
 
@@ -163,15 +186,12 @@ class DistilStage(DecidingStage):
     unlabelled: Paths = []  # learned from the teacher alone
     extra: Paths = []  # learned from their labels alone: speech on which the teacher cannot be trusted
     extra_repeats: Count = 1
-    emotion_rates: dict[str, Share] | None = None  # decide from the emotions, and learn nothing from the labels
 
-    @model_validator(mode="after")
-    def _rates_of_known_emotions(self) -> Self:
-        if unknown := set(self.emotion_rates or ()) - set(EMOTIONS):
-            raise ValueError(f"emotion_rates: {min(unknown)} is not one of {', '.join(EMOTIONS)}")
-        if self.emotion_rates and not 0 < sum(map(bool, self.emotion_rates.values())) < len(EMOTIONS):
-            raise ValueError("emotion_rates must give some emotions a rate above 0, and leave others out")
-        return self
+    # What the timing stage lets a recipe choose.
+    fusion: ClassVar = "concat"
+    init_from: ClassVar = None
+    downsample_to: ClassVar = None
+    onnx: ClassVar = True
 
 
 class Origin(NamedTuple):

@@ -1,5 +1,6 @@
-# The built-in starter: a compact model that names the emotion, and answers by how often listeners validate that one.
+# The voice of the built-in starter.
 # docs/starter.md has the command.
+extends: quick
 license: cc-by-nc-sa-4.0
 card_notes: |
   This is valtiming's starter. Its recall on spontaneous emotion is unmeasured. Its weights are CC BY-NC-SA 4.0, as its
@@ -11,21 +12,11 @@ card_notes: |
 data:
   label_column: distress
 
-emotion: {enabled: false}
-paralinguistic: {enabled: false}
-timing: {enabled: false}
-
-distil:
-  enabled: true
-  soft_weight: 0
+timing:
   label_meaning: >-
     The starter model learned a stand-in, "this voice sounds distressed", not validation timing:
     train on real labels (valtiming train) for that.
-  encoder: {frozen_layers: 2}  # on so few speakers, a trained encoder learns their voices
-  projection_size: 128
-  # The share of first replies in EmpatheticDialogues that validate each. These are weighed against the other emotions.
-  emotion_rates: {sadness: 0.30, anger: 0.18, fear: 0.14, disgust: 0.11}
   emotion_copies: 11
   # A telephone band for every emotion, so that a telephone does not come to mean calm.
-  augment: {speed: 0.9, crop: 0.5, colour: 0.8, reverb: 0.25, noise: 0.4, telephone: 0.3, gain: 0}
+  augment: {share: 0.9, copies: 11, speed: 0.9, crop: 0.5, colour: 0.8, reverb: 0.25, noise: 0.4, telephone: 0.3, gain: 0}
   threshold: 0.5

@@ -16,13 +16,13 @@ from valtiming.train.data.cache import file_stamp, key_of
 from valtiming.train.data.stages import stage_rows
 from valtiming.train.evaluation.predictions_file import read_predictions, write_predictions
 from valtiming.train.recipes.loading import absolute_paths
+from valtiming.train.recipes.migration import earlier_identities
 from valtiming.train.recipes.settings import Recipe
 from valtiming.train.reproduce.experiments import Baselines, Bench
 from valtiming.train.reproduce.render import as_latex, as_markdown
 from valtiming.train.reproduce.results import Outcome, Results, gather
 from valtiming.train.reproduce.rows import EXPERIMENTS, Fused, Llm, Text
 from valtiming.train.runs.folder import check_free, locked
-from valtiming.train.runs.identity import as_begun, first_identity_of, identity_of
 
 _RENDERED = {"tables.md": as_markdown, "tables.tex": as_latex}
 
@@ -35,7 +35,7 @@ def reproduce(
     """Run those of `rows` that `output` does not hold yet. The tables show every finished row, chosen now or not."""
     output = Path(output).resolve()
     check_free(output)
-    scratch, recipe = not recipe.cache_dir, as_begun(_for_tables(recipe, output), output)
+    scratch, recipe = not recipe.cache_dir, _for_tables(recipe, output)
     folds = [stage_rows(recipe, ["timing"], fold)["timing"] for fold in range(recipe.folds or 1)]
     if not folds[0].get("test"):
         raise ValTimingError("timing: the test split is empty; it needs more speakers, or other data.ratios")
@@ -69,21 +69,21 @@ def _for_tables(recipe: Recipe, output: Path) -> Recipe:
 
 
 def _stamps(bench: Bench, names: Sequence[str]) -> dict[str, list[str]]:
-    """For each row, a digest of the settings and data that its result rests on; then the first release's form of it."""
+    """For each row, a digest of the settings and data that its result rests on; then its forms in earlier releases."""
     recipe = bench.recipe
 
     @cache
     def stage(name: str, with_text: bool = False) -> list[str]:
+        forms = [recipe.stage(name).identity(), *earlier_identities(recipe.stage(name))]
         try:
             splits = bench.folds[0] if name == "timing" else stage_rows(recipe, [name], 0)[name]
         except ValTimingError:  # the rows that need this stage will give the reason
-            return ["", ""]
+            return [""] * len(forms)
         columns = ("start", "end", "channel", "label", "emotion", "sentiment", *["text"] * with_text)
         data = {
             split: [(file_stamp(r.audio), *attrgetter(*columns)(r)) for r in rows] for split, rows in splits.items()
         }
-        forms = identity_of, first_identity_of
-        return [key_of(form(recipe.stage(name)), data, recipe.seed, recipe.folds) for form in forms]
+        return [key_of(form, data, recipe.seed, recipe.folds) for form in forms]
 
     stamps = {}
     for name in names:

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from valtiming.train.recipes.settings import STAGES, Recipe
 from valtiming.train.runs.folder import claim, lend
-from valtiming.train.runs.run import run_recipe
-from valtiming.train.runs.stage import Metrics
+from valtiming.train.runs.run import Metrics, run_recipe
 
 
 def run_borrowing(recipe: Recipe, output: Path, shared: Path) -> Metrics:

@@ -15,9 +15,11 @@ from filelock import FileLock, Timeout
 
 from valtiming.errors import ValTimingError
 from valtiming.files import write_json, write_text
-from valtiming.train.engine import checkpoints
-from valtiming.train.recipes.settings import STAGES, Recipe
-from valtiming.train.runs.identity import SETTINGS_FILE, Identity, differences
+from valtiming.train.engine.trainer import last_checkpoint
+from valtiming.train.recipes.migration import migrate_checkpoints, read_settings
+from valtiming.train.recipes.settings import SETTINGS_FILE, STAGES, Recipe
+
+Identity = dict[str, Any]  # a stage's settings and seed, and digests of its data and of what it starts from
 
 _LOCK = ".valtiming-run"
 _WRITTEN = ".written.json"  # each result's files as training left them
@@ -55,7 +57,7 @@ def locked(path: Path) -> Iterator[None]:
 class RunFolder:
     def __init__(self, path: Path, recipe: Recipe) -> None:
         self.path, self._recipe = path, recipe
-        self._outdated: set[str] = set()  # stages that `--overwrite` will train again
+        self.outdated: set[str] = set()  # stages that `--overwrite` will train again
 
     def result(self, name: str) -> Path:
         """Stages 1 and 2 leave an encoder. `model` is the last stage's; a distilled run keeps its `teacher`."""
@@ -78,8 +80,11 @@ class RunFolder:
         Without `trains`, the stage is only read, so not even `--overwrite` can mend it.
         """
         home, result = self._home(name), self._present(name)
-        stored = json.loads((home / SETTINGS_FILE).read_bytes()) if self._has_work(name) else None
-        if stored and (changed := differences(stored, identity)):
+        if name == "timing" and not (self._recipe.distil.enabled or self._has_work(name)) and self._has_work("distil"):
+            name, home = "distil", self._home("distil")  # its model is where this stage's would go
+        settings, stored = read_settings(home / SETTINGS_FILE) if self._has_work(name) else (None, {})
+        begun = settings and settings.identity() | {key: stored[key] for key in ("seed", "digests")}
+        if begun and (changed := _differences(begun, identity)):
             problem = f"{home} was trained with other settings: {'; '.join(changed[:5])}"
             advice = f"Choose another output folder, give {home.parent / 'recipe.yaml'} as the recipe to go on, or "
         elif result and self.metrics(name) and not any(result.glob("model*.safetensors")):
@@ -92,7 +97,7 @@ class RunFolder:
             return stored or identity
         if not (self._recipe.overwrite and trains):
             raise ValTimingError(f"{problem}. {advice}train the {name} stage again with --overwrite")
-        self._outdated.add(name)
+        self.outdated.add(name)
         return identity
 
     def may_replace(self, name: str) -> bool:
@@ -109,13 +114,14 @@ class RunFolder:
             (self.path / "model").rename(self.result("timing"))
         for stale in [*self.path.glob(".partial-*"), *self.path.glob("*/.partial-*")]:
             shutil.rmtree(stale)
-        for name in self._outdated:
+        for name in self.outdated:
             shutil.rmtree(self.path / name, ignore_errors=True)
 
     def begin(self, name: str, identity: Identity) -> None:
         if not self._has_work(name):
             shutil.rmtree(self.path / name, ignore_errors=True)
             write_json(self.path / name / SETTINGS_FILE, identity)
+        migrate_checkpoints(self.path / name)
 
     def _home(self, name: str) -> Path:
         if name in STAGES[:2] and not (self.path / name).exists() and (self.path / _LENDER).exists():
@@ -125,7 +131,7 @@ class RunFolder:
         return self.path / name
 
     def _has_work(self, name: str) -> bool:
-        return bool(self.metrics(name) or checkpoints.latest(self.path / name / "checkpoints"))
+        return bool(self.metrics(name) or last_checkpoint(self.path / name / "checkpoints"))
 
     def _becoming_teacher(self) -> bool:
         """Whether distillation has been added to a finished run, whose model `record` then moves."""
@@ -147,6 +153,14 @@ class RunFolder:
 
 def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **{package: version(package) for package in _PACKAGES}}
+
+
+def _differences(old: Any, new: Any, prefix: str = "") -> list[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [line for key in {**old, **new} for line in _differences(old.get(key), new.get(key), f"{prefix}{key}.")]
+    if old == new:
+        return []
+    return [f"{prefix[8:-1]} has changed" if prefix.startswith("digests.") else f"{prefix[:-1]} was {old}, not {new}"]
 
 
 def _stamps(folder: Path) -> dict[str, list[int]]:

@@ -1,6 +1,5 @@
 """Which rows of a corpus may score a model: those that its training held out, however the corpus was split."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,8 +17,8 @@ from valtiming.train.data.stages import shares_voices
 from valtiming.train.evaluation.predictions_file import read_predictions
 from valtiming.train.evaluation.scoring import Selection
 from valtiming.train.recipes.loading import load_recipe
-from valtiming.train.recipes.settings import Data
-from valtiming.train.runs.identity import SETTINGS_FILE, stored_data
+from valtiming.train.recipes.migration import read_settings
+from valtiming.train.recipes.settings import SETTINGS_FILE, Data
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Run:
 
     @property
     def data(self) -> Data:
-        return Data(**stored_data(json.loads((self.folder / self.stage / SETTINGS_FILE).read_bytes())))
+        return read_settings(self.folder / self.stage / SETTINGS_FILE)[0].data
 
     def table(self, split: str) -> Path:
         return self.folder / self.stage / f"predictions-{split}.csv"

@@ -6,8 +6,12 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from valtiming.audio.samples import SAMPLE_RATE
+from valtiming.configuration_valtiming import ValTimingConfig
+from valtiming.encoders_valtiming import FRAME_SAMPLES
 from valtiming.errors import ValTimingError
 from valtiming.inference import store
+from valtiming.modeling_valtiming import build_fusion
 from valtiming.train.data.cache import file_stamp, key_of
 from valtiming.train.data.corpora import Splits
 from valtiming.train.data.stages import stage_rows
@@ -18,7 +22,6 @@ from valtiming.train.engine.backbones import backbone_config
 from valtiming.train.paralinguistic import ParalinguisticTrainer
 from valtiming.train.recipes.settings import STAGES, Recipe
 from valtiming.train.runs.folder import RunFolder
-from valtiming.train.runs.identity import as_begun, identity_of
 from valtiming.train.timing import TimingTrainer
 
 TRAINERS: dict[str, Any] = {
@@ -58,16 +61,16 @@ def plan(recipe: Recipe, folder: RunFolder, only: Sequence[str] | None, fold: in
         if only and name not in only and not folder.metrics(name):
             raise ValTimingError(f"the {name} stage must run first, or be skipped with {name}.enabled=false")
         training_arguments(recipe.stage(name), folder.path, recipe.seed, TRAINERS[name].metrics)
-    recipe = as_begun(recipe, folder.path)
     rows = stage_rows(recipe, names, fold)
     steps: dict[str, Step] = {}
     for name in names:
+        _check_sizes(name, recipe.stage(name), rows[name])
         digests = {
             "the data": _data_digest(rows[name]),
             "the starting model": key_of([_model_stamp(source) for source in _checked_sources(recipe, name)]),
             **{f"the {need} stage": key_of(steps[need].identity) for need in recipe.needs(name)},
         }
-        identity = {**identity_of(recipe.stage(name)), "seed": recipe.seed, "digests": digests}
+        identity = {**recipe.stage(name).identity(), "seed": recipe.seed, "digests": digests}
         identity = folder.check(name, identity, trains=not only or name in only)
         steps[name] = Step(name, rows[name], identity, rows.get("emotion", {}))
     return [step for step in steps.values() if not only or step.name in only]
@@ -76,15 +79,48 @@ def plan(recipe: Recipe, folder: RunFolder, only: Sequence[str] | None, fold: in
 def _checked_sources(recipe: Recipe, name: str) -> list[str]:
     """The models from outside the run that a stage starts from. Each must exist, and suit the settings."""
     own, origins = recipe.stage(name).encoder, recipe.origins(name).values()
-    for origin in origins:
-        layers = backbone_config(origin.backbone, origin.settings).num_hidden_layers
-        if origin.stage and max(own.layers or 0, own.frozen_layers) > layers:
+    for branch, origin in recipe.origins(name).items():
+        config = backbone_config(origin.backbone, origin.settings)
+        if origin.stage and max(own.layers or 0, own.frozen_layers) > (layers := config.num_hidden_layers):
             raise ValTimingError(f"{name} asks for more layers than the {layers} that {origin.stage} keeps")
+        _check_backbone(name, recipe.stage(name), branch, config)
     model = {"timing": recipe.timing.init_from, "distil": recipe.distil.teacher}.get(name)
     folders = [store.find_model(model)] if model else []
     for folder in folders:
         store.read_config(folder)
     return [*(origin.backbone for origin in origins if not origin.stage), *map(str, folders)]
+
+
+def _check_backbone(name: str, stage: Any, branch: str, config: Any) -> None:
+    kind, lora = config.model_type, name == "timing" and stage.strategy(branch) == "lora"
+    if kind == "whisper" and stage.clips.window_seconds < 2 * stage.encoder.block_seconds:
+        raise ValTimingError(f"{name}: clips.window_seconds must be at least twice encoder.block_seconds")
+    if name == "paralinguistic" and kind != "whisper" and getattr(config, "inputs_to_logits_ratio", 0) != FRAME_SAMPLES:
+        raise ValTimingError(f"paralinguistic: {kind} cannot mask frames of 20 ms; add paralinguistic.enabled=false")
+    if lora and kind == "wavlm":
+        raise ValTimingError("LoRA cannot adapt WavLM, whose attention reads its projections' weights directly")
+    if lora and stage.encoder.frozen_layers >= (stage.encoder.layers or config.num_hidden_layers):
+        raise ValTimingError(f"timing: encoder.frozen_layers leaves the branch {branch} no layer for LoRA")
+
+
+def _check_sizes(name: str, stage: Any, rows: Splits) -> None:
+    train = rows["train"]
+    if stage.trainer.get("dataloader_drop_last") and len(train) < stage.batch_size:
+        raise ValTimingError(f"{name}: {len(train)} training clips do not fill one step of {stage.batch_size}")
+    if name == "paralinguistic":
+        frames = sum(
+            int(min(row.seconds, stage.clips.window_seconds) * SAMPLE_RATE) // FRAME_SAMPLES - 1 for row in train
+        )
+        if (frames := min(frames, stage.kmeans_frames)) < stage.units:
+            raise ValTimingError(
+                f"paralinguistic: {frames} frames of training audio are too few for {stage.units} units"
+            )
+    if name == "timing" and not stage.init_from:
+        branches = [{"name": branch} for branch in stage.used_branches]
+        try:
+            build_fusion(ValTimingConfig(branches, fusion=stage.fusion, projection_size=stage.projection_size))
+        except ValueError as error:
+            raise ValTimingError(f"timing: {error}") from error
 
 
 def _model_stamp(source: str) -> object:
@@ -95,7 +131,7 @@ def _data_digest(splits: Splits) -> str:
     columns = ("start", "end", "channel", "label", "emotion", "sentiment")
     return key_of(
         {
-            split: [key_of(file_stamp(row.audio), *attrgetter(*columns)(row)) for row in rows]
+            split: [key_of(file_stamp(row.recording), *attrgetter(*columns)(row)) for row in rows]
             for split, rows in splits.items()
         }
     )

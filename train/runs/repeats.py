@@ -1,8 +1,9 @@
 """The mean and deviation of a run's scores over its seeds and folds."""
 
 from statistics import mean, stdev
+from typing import Any
 
-from valtiming.train.runs.stage import Metrics
+Metrics = dict[str, Any]
 
 
 def over_repeats(results: list[Metrics]) -> Metrics:

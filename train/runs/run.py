@@ -3,23 +3,34 @@
 import gc
 import logging
 import shutil
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import set_seed
 
 from valtiming.errors import ValTimingError
 from valtiming.files import write_json
 from valtiming.train.data.cache import Cache
-from valtiming.train.engine.arguments import join_processes
-from valtiming.train.engine.trainer import StageTrainer
+from valtiming.train.data.clips import clip_key, decode
+from valtiming.train.data.processes import on_main_process
+from valtiming.train.data.stages import check_usable
+from valtiming.train.engine.arguments import join_processes, training_arguments
+from valtiming.train.engine.callbacks import summary
+from valtiming.train.engine.trainer import Job, StageTrainer
+from valtiming.train.evaluation.predictions_file import write_answers
 from valtiming.train.recipes.loading import absolute_paths
 from valtiming.train.recipes.settings import Recipe
-from valtiming.train.runs.folder import RunFolder, check_free, locked
-from valtiming.train.runs.plan import Step, plan
+from valtiming.train.runs.folder import RunFolder, check_free, locked, versions
+from valtiming.train.runs.plan import TRAINERS, Step, plan
 from valtiming.train.runs.repeats import over_repeats
-from valtiming.train.runs.stage import Metrics, begin_stage, train_stage
+from valtiming.train.runs.result import store_result
 
 logger = logging.getLogger(__name__)
+Metrics = dict[str, Any]
 
 
 def run_recipe(recipe: Recipe, output: str | Path, stages: Sequence[str] | None = None) -> Metrics:
@@ -41,6 +52,7 @@ def run_recipe(recipe: Recipe, output: str | Path, stages: Sequence[str] | None 
     cache = _cache(recipe, output)
     join_processes(recipe).wait_for_everyone()
     with locked(output) if join_processes(recipe).is_main_process else nullcontext(), _quick_collections():
+        _decode([step for one, folder, steps in runs for step in steps if not _finished(one, folder, step)], cache)
         results = [_run(one, folder, steps, cache) for one, folder, steps in runs]
         result = over_repeats(results) if recipe.seeds or recipe.folds else results[0]
         if join_processes(recipe).is_main_process:
@@ -62,7 +74,8 @@ def stage_trainer(recipe: Recipe, output: str | Path, stage: str) -> StageTraine
     if join_processes(recipe).is_main_process:
         with locked(output):
             folder.record()
-    return begin_stage(recipe, folder, step, _cache(recipe, output))
+    _decode([step], cache := _cache(recipe, output))
+    return _begin_stage(recipe, folder, step, cache)
 
 
 @contextmanager
@@ -84,10 +97,81 @@ def _run(recipe: Recipe, folder: RunFolder, steps: list[Step], cache: Cache) -> 
         folder.record()
     join_processes(recipe).wait_for_everyone()
     for step in steps:
-        done = folder.metrics(step.name)
-        if done and not (recipe.score_test and "test" in step.rows and "test" not in done):
+        if _finished(recipe, folder, step):
             logger.info("%s: already trained", step.name)
         else:
-            train_stage(recipe, folder, step, cache)
+            _train_stage(recipe, folder, step, cache)
             gc.collect()
     return folder.all_metrics()
+
+
+def _finished(recipe: Recipe, folder: RunFolder, step: Step) -> bool:
+    done = {} if step.name in folder.outdated else folder.metrics(step.name) or {}
+    return bool(done) and not (recipe.score_test and "test" in step.rows and "test" not in done)
+
+
+def _decode(steps: Sequence[Step], cache: Cache) -> None:
+    """Decode every stage's clips before the first starts, and leave out those that no model can take."""
+    corpora = [splits for step in steps for splits in (step.rows, step.emotion_rows)]
+    if unusable := decode((row for splits in corpora for rows in splits.values() for row in rows), cache):
+        logger.warning("%d clip(s) are left out:\n  %s", len(unusable), "\n  ".join(unusable.values()))
+        for splits in corpora:
+            splits.update(
+                {split: [row for row in rows if clip_key(row) not in unusable] for split, rows in splits.items()}
+            )
+        for step in steps:
+            check_usable(step.name, step.rows)
+
+
+def _begin_stage(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> StageTrainer:
+    name, path = step.name, folder.path / step.name
+    args = training_arguments(recipe.stage(name), path / "checkpoints", recipe.seed, TRAINERS[name].metrics)
+    on_main_process(lambda: folder.begin(name, step.identity))
+    inputs = {need: folder.result(need) for need in recipe.needs(name)}
+    sources = {key: inputs.get(origin.stage or "") or origin.backbone for key, origin in recipe.origins(name).items()}
+    set_seed(recipe.seed)
+    return TRAINERS[name](
+        Job(name, recipe.stage(name), step.rows, path, args, cache, sources, inputs, step.emotion_rows)
+    )
+
+
+def _train_stage(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) -> None:
+    """Train one stage, and write its result, scores and predictions."""
+    name, path, started = step.name, folder.path / step.name, time.monotonic()
+    earlier, trainer = folder.metrics(name) or {}, _begin_stage(recipe, folder, step, cache)
+    args, counts = (
+        trainer.args,
+        {split: len(rows) for split, rows in (step.rows | {"train": trainer.train_dataset}).items()},
+    )
+    device = torch.cuda.get_device_name(args.device) if args.device.type == "cuda" else args.device.type
+    where = f"{device} in {trainer.precision}" + f", in {args.world_size} processes" * (args.world_size > 1)
+    logger.info("%s: %s; on %s", name, ", ".join(f"{count} {split}" for split, count in counts.items()), where)
+    trainer.fit()
+    metrics: Metrics = {}
+    for split in ["validation", "test"] if recipe.score_test and step.rows.get("test") else ["validation"]:
+        metrics[split], columns = trainer.score(step.rows[split])
+        logger.info("%s: %s  %s", name, split, summary(metrics[split]))
+        if columns and trainer.is_world_process_zero():
+            write_answers(path / f"predictions-{split}.csv", step.rows[split], columns)
+    if trainer.is_world_process_zero():
+        write_json(path / "log.json", trainer.state.log_history)
+        metrics |= {
+            **trainer.findings,
+            "rows": counts,
+            "steps": trainer.state.global_step,
+            "best_step": trainer.state.best_global_step,
+            "seconds": round(earlier.get("seconds", 0) + time.monotonic() - started),
+            "seed": recipe.seed,
+            "device": device,
+            "processes": args.world_size,
+            "precision": trainer.precision,
+            "bf16": trainer.precision == "bfloat16",
+            "versions": versions(),
+        }
+        store_result(recipe, folder, step, metrics, trainer.save_model, args.device)
+        if recipe.score_test:  # otherwise the checkpoints are kept, to score the test split from later
+            for checkpoint in Path(args.output_dir).glob("checkpoint-*"):
+                shutil.rmtree(checkpoint, ignore_errors=True)
+            with suppress(OSError):  # a logger may have written there
+                Path(args.output_dir).rmdir()
+    trainer.accelerator.wait_for_everyone()

@@ -15,7 +15,7 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
 
 from valtiming.audio.samples import SAMPLE_RATE
-from valtiming.encoders_valtiming import BlockEncoder, Encoder, Frames
+from valtiming.encoders_valtiming import FRAME_SAMPLES, BlockEncoder
 from valtiming.hub.rounding import with_products
 from valtiming.modeling_valtiming import ValTimingModel
 
@@ -28,11 +28,11 @@ class _WholeClip(nn.Module):
         self.model = model
 
     def forward(self, samples: Tensor) -> dict[str, Tensor]:
-        frames: list[Frames] = []
-        for encoder in self.model.encoders:
-            shared = frames and self.model.config.shared_front_end
-            frames.append(frames[0] if shared else Frames.alone(encoder.front_end(samples)))
-        return self.model.read(self.model.sums(frames)).probabilities()
+        sums = {
+            name: _all_blocks(encoder, samples) if isinstance(encoder, BlockEncoder) else encoder([samples])[0]["sums"]
+            for name, encoder in self.model.encoders.items()
+        }
+        return self.model.classify({name: part[None] for name, part in sums.items()}).probabilities()
 
 
 class _OneBlock(nn.Module):
@@ -43,15 +43,28 @@ class _OneBlock(nn.Module):
         self.model = model
 
     def sums(self, samples: Tensor) -> Tensor:
-        encoders = cast(list[BlockEncoder], self.model.encoders)
-        frames = [Frames.alone(encoder.log_mel(samples)) for encoder in encoders]
-        ends = self.model.advance(frames, Encoder.advance)  # one block needs no laying out
-        return torch.stack([sums for end in ends for sums in end.sums], dim=1)
+        sums = []
+        for encoder in cast(dict[str, BlockEncoder], self.model.encoders).values():
+            states = encoder.through(*encoder.embed(samples[None], None))[0]
+            sums.append(encoder.summarize(([state[0] for state in states], ()))["sums"])
+        return torch.cat(sums)[None]
 
     def forward(self, samples: Tensor, earlier: Tensor) -> dict[str, Tensor]:
         sums = self.sums(samples)
-        sizes = [len(encoder.layers) if encoder.layer_mix else 1 for encoder in self.model.encoders]
-        return {"sums": sums, **self.model.read((earlier + sums).split(sizes, dim=1)).probabilities()}
+        parts = (earlier + sums).split([len(branch.pooling.center) for branch in self.model.branches.values()], dim=1)
+        return {"sums": sums, **self.model.classify(dict(zip(self.model.branches, parts, strict=True))).probabilities()}
+
+
+def _all_blocks(encoder: BlockEncoder, samples: Tensor) -> Tensor:
+    """A Whisper branch beside one of another kind. Its blocks are one padded batch, since a graph has no loop."""
+    length, size = samples.shape[0], encoder.block_samples
+    count = (length + size - 1) // size
+    places = torch.arange(count)[:, None] * size + torch.arange(size)
+    mask = places < length
+    values, frames = encoder.embed(samples[places.clamp(max=length - 1)] * mask, mask)
+    kept = torch.arange((length + FRAME_SAMPLES - 1) // FRAME_SAMPLES)
+    states = [state.flatten(0, 1)[kept] for state in encoder.through(values, frames)[0]]
+    return encoder.summarize((states, ()))["sums"]
 
 
 def write_onnx(model: ValTimingModel, path: Path, metadata: dict[str, str]) -> None:
@@ -100,8 +113,9 @@ def _in_encoder(node: Any) -> bool:
 
 
 def _trace(model: ValTimingModel, path: Path) -> None:
-    block = model.encoders[0].block_samples
-    samples = torch.randn(block - 1 if block else SAMPLE_RATE)
+    block = model.hearing.block_samples
+    blocks = [encoder.block_samples or SAMPLE_RATE // 2 for encoder in model.encoders.values()]
+    samples = torch.randn(block - 1 if block else 2 * max(blocks) + SAMPLE_RATE // 4)
     length = {0: torch.export.Dim.DYNAMIC}
     graph: nn.Module
     if block:

@@ -29,7 +29,7 @@ class _Product(nn.Module):
 
 @torch.no_grad()
 def round_weights(model: ValTimingModel) -> None:
-    for encoder in model.encoders:
+    for encoder in model.encoders.values():
         for module in [*_convolutions(encoder), *(one for one in encoder.modules() if isinstance(one, nn.Linear))]:
             step = _step(module.weight)
             module.weight.copy_((module.weight / step).round() * step)
@@ -37,12 +37,15 @@ def round_weights(model: ValTimingModel) -> None:
 
 def with_products(model: ValTimingModel) -> ValTimingModel:
     """The model with products for its rounded convolutions. In int8, any others would move the scores from torch's."""
-    rounded = [one for encoder in model.encoders for one in _convolutions(encoder) if _is_rounded(one.weight)]
+    convolutions = [one for encoder in model.encoders.values() for one in _convolutions(encoder)]
+    rounded = [one for one in convolutions if _is_rounded(one.weight)]
     return deepcopy(model, {id(one): _Product(one) for one in rounded}) if rounded else model
 
 
 def _convolutions(encoder: Encoder) -> list[Any]:
-    return [module for module in encoder.stem if isinstance(module, nn.Conv1d)]  # only Whisper has any there
+    return [
+        module for module in encoder.model.children() if isinstance(module, nn.Conv1d)
+    ]  # only Whisper has any there
 
 
 def _step(weight: Tensor) -> Tensor:

@@ -111,7 +111,7 @@ class TorchBackend(Backend):
         import torch
 
         with torch.inference_mode():
-            heads = self.model.read(self.model.encode([torch.tensor(clip.samples, device=self.model.device)]))
+            heads = self.model.classify(self.model.encode([torch.tensor(clip.samples, device=self.model.device)]))
         return self._reading({name: values.cpu().numpy() for name, values in heads.probabilities().items()})
 
 

@@ -57,13 +57,13 @@ def reproduce(backbone_dir, table, tmp_path):
 @pytest.fixture
 def trained(monkeypatch):
     """Each stage as it starts to train: (its run's folder, its name)."""
-    stages, train = [], training.train_stage
+    stages, train = [], training._train_stage
 
     def spy(recipe, folder, step, cache):
         stages.append((folder.path, step.name))
         train(recipe, folder, step, cache)
 
-    monkeypatch.setattr(training, "train_stage", spy)
+    monkeypatch.setattr(training, "_train_stage", spy)
     return stages
 
 

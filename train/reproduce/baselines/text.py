@@ -9,19 +9,19 @@ import numpy as np
 import torch
 from scipy.special import expit
 from torch.nn import functional as F
-from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, set_seed
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, EarlyStoppingCallback, Trainer, set_seed
 
 from valtiming.data_builders.schema import Row, column
 from valtiming.errors import ValTimingError
 from valtiming.quiet import quiet_transformers
 from valtiming.train.data.balance import class_weights, downsample
-from valtiming.train.engine.arguments import batch_size, training_arguments
-from valtiming.train.engine.callbacks import Stopping, report_progress
-from valtiming.train.engine.deciding import DecidingTrainer, margins_of
+from valtiming.train.engine.arguments import training_arguments
+from valtiming.train.engine.callbacks import report_progress
 from valtiming.train.evaluation.calibration import fit_calibration, pick_threshold
 from valtiming.train.evaluation.metrics import Floats, timing_scores
 from valtiming.train.evaluation.predictions import Predictions
 from valtiming.train.recipes.settings import TimingStage
+from valtiming.train.timing import TimingTrainer
 
 MAX_TOKENS = 512  # a longer transcript keeps its end, where the decision falls
 
@@ -43,11 +43,10 @@ def fine_tune_text(name: str, splits: Mapping[str, Sequence[Row]], settings: Tim
         by_class = torch.tensor(weights, device=labels.device)
         smoothing = args.label_smoothing_factor * model.training
         losses = F.cross_entropy(outputs.logits.float(), labels, reduction="none", label_smoothing=smoothing)
-        return (by_class[labels] * losses).mean()
+        return (by_class[labels] * losses).mean() / args.gradient_accumulation_steps**model.training
 
     with tempfile.TemporaryDirectory() as scratch, quiet_transformers():
-        args = training_arguments(settings, Path(scratch), seed, DecidingTrainer.metrics)
-        args.per_device_train_batch_size = batch_size(settings)
+        args = training_arguments(settings, Path(scratch), seed, TimingTrainer.metrics)
         args.load_best_model_at_end = args.save_only_model = True  # this training is short, and is never resumed
         args.report_to = []  # it has no folder that would outlast it
         trainer = Trainer(
@@ -58,7 +57,7 @@ def fine_tune_text(name: str, splits: Mapping[str, Sequence[Row]], settings: Tim
             processing_class=tokenizer,
             compute_loss_func=loss,
             compute_metrics=_validation_scores,
-            callbacks=[Stopping(settings.patience)],
+            callbacks=[EarlyStoppingCallback(settings.patience)] if settings.patience else [],
         )
         report_progress(trainer, name, Path(scratch))
         trainer.train()
@@ -76,7 +75,7 @@ def _load(name: str) -> tuple[Any, Any]:
     try:
         with quiet_transformers():
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, truncation_side="left")
-            options = {"num_labels": 2, "dtype": torch.float32, "trust_remote_code": False}
+            options = {"num_labels": 2, "dtype": torch.float32, "trust_remote_code": False, "use_kernels": False}
             return tokenizer, AutoModelForSequenceClassification.from_pretrained(name, **options)
     except ImportError as error:
         raise ValTimingError(
@@ -89,7 +88,7 @@ def _load(name: str) -> tuple[Any, Any]:
 
 
 def _margins(output: Any) -> Floats:
-    margins = margins_of(output.predictions)
+    margins = np.diff(output.predictions)[:, 0].astype(np.float64)
     if not np.isfinite(margins).all():
         raise ValTimingError("training diverged; lower the learning rate")
     return margins

@@ -66,7 +66,6 @@ def write_card(
         base_models=base_models,
         inherited=lineage.inherited_licence(recipe, last),
         distilled=last == "distil" and bool(recipe.distil.teacher or recipe.needs(last)),
-        by_emotion=last == "distil" and bool(recipe.distil.emotion_rates),
         emotion_head=metrics[last].get("emotion_head"),
         data=[(name, _CORPORA[recipe.stage(name).data.corpus], found["rows"]) for name, found in stages.items()],
         makers={name: makers_text(count_makers(part)) for name, part in rows.items()},

@@ -52,7 +52,7 @@ def describe_branches(config: Mapping[str, Any], recipe: Recipe, name: str) -> l
         described.append(
             {
                 "name": branch["name"],
-                "encoder": _ENCODERS[encoder["model_type"]],
+                "encoder": _ENCODERS.get(encoder["model_type"], encoder["model_type"]),
                 "layers": layers,
                 "width": encoder.get("d_model") or encoder.get("hidden_size"),
                 "pooling": f"{pooling} of {of}",

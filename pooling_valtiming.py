@@ -1,0 +1,49 @@
+"""From an encoder's frames to one vector (Eq. 1). Hub remote code."""
+
+import torch
+from torch import Tensor, nn
+
+
+def frame_sums(frames: Tensor) -> Tensor:
+    """(time, width) -> (3, width): the count, sum and sum of squares. Those of a clip's parts add up."""
+    frames = frames.float()
+    total = frames.sum(0)
+    return torch.stack([torch.full_like(total, frames.shape[0]), total, frames.square().sum(0)])
+
+
+class Pooling(nn.Module):
+    """The mean over frames (Eq. 1); optionally with the deviation, standardised, and over all layers."""
+
+    center: Tensor
+    scale: Tensor
+
+    def __init__(self, kind: str, width: int, layers: int, layer_mix: bool | str) -> None:
+        super().__init__()
+        self.with_deviation = {"mean": False, "mean_std": True}[kind]
+        layers, size = layers if layer_mix else 1, width * (1 + self.with_deviation)
+        self.layer_weights = nn.Parameter(torch.zeros(layers)) if layer_mix is True else None
+        self.width = size if layer_mix is True else layers * size
+        self.register_buffer("center", torch.zeros(layers, size))
+        self.register_buffer("scale", torch.ones(layers, size))
+
+    def forward(self, sums: Tensor) -> Tensor:
+        """(batch, layers, 3, width) `frame_sums` -> (batch, self.width)"""
+        pooled = (self._moments(sums) - self.center) / self.scale
+        if self.layer_weights is None:
+            return pooled.flatten(1) / pooled.shape[1]  # so that a learning rate suits any number of layers
+        return (self.layer_weights.softmax(0)[:, None] * pooled).sum(1)
+
+    def standardize(self, sums: Tensor) -> None:
+        """Give these clips' pooled features zero mean and about unit variance.
+
+        Pooled features differ little between clips beside what all clips share, which makes a new head slow to learn.
+        """
+        deviation, self.center = torch.std_mean(self._moments(sums), dim=0, correction=0)
+        self.scale = deviation + 0.1 * deviation.mean(-1, keepdim=True) + 1e-4
+
+    def _moments(self, sums: Tensor) -> Tensor:
+        count, total, squares = sums.unbind(2)
+        mean = total / count
+        if not self.with_deviation:
+            return mean
+        return torch.cat([mean, ((squares / count - mean.square()).clamp(min=0) + 1e-4).sqrt()], dim=-1)
