@@ -90,11 +90,11 @@ class Transcriber:
 
     def _write(self, windows: list[list[Samples]], language: str | None) -> tuple[str, list[str]]:
         """The language, which is found if none is given, and the text of each clip of each window."""
+        whisper = self._whisper  # first, since it says what to install
         from ctranslate2 import StorageView
         from faster_whisper.audio import pad_or_trim
         from faster_whisper.tokenizer import Tokenizer
 
-        whisper = self._whisper
         packed = [np.concatenate([np.pad(clip, (0, PAUSE)) for clip in window])[:WINDOW] for window in windows]
         features = [whisper.feature_extractor(samples)[:, :-1] for samples in packed]
         frames = [own.shape[1] for own in features]
