@@ -1,5 +1,6 @@
 """Typed dialogues: a table of who wrote what, with no audio."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,6 +54,7 @@ def _dialogues(table: Table, found: Corpus) -> dict[str, list[ChatTurn]]:
     dialogue, speaker, text = map(table.need, ("dialogue", "speaker", "text"))
     kept = {name: key for name in _KEPT_COLUMNS if (key := table.find(name))}
     lines = defaultdict(list)
+    names: dict[str, str] = {}  # each dialogue's first spelling
     problems = []
     for source, row in table:
         if not row[text]:
@@ -60,7 +62,7 @@ def _dialogues(table: Table, found: Corpus) -> dict[str, list[ChatTurn]]:
         elif not row[dialogue] or not row[speaker]:
             problems.append(f"{source}: a message needs its dialogue and its speaker")
         else:
-            lines[row[dialogue]].append((source, row))
+            lines[names.setdefault(unicodedata.normalize("NFKC", row[dialogue]), row[dialogue])].append((source, row))
     raise_problems(problems)
     dialogues = defaultdict(list)
     for name, messages in lines.items():

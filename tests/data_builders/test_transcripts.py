@@ -35,6 +35,7 @@ SAVED = {
     "Meet.srt": srt("({0})\n{1}"),
     "Japanese colon.srt": srt("{0}：{1}") + "5\n00:00:09,200 --> 00:00:09,900\n[door closes]\n",
     "Teams.vtt": vtt(),
+    "old Mac.vtt": vtt().replace("\n", "\r"),
     "Zoom.vtt": vtt("{0}: {1}"),
     "a sound before the name.srt": srt("{0}: {1}").replace("Ben: that", "[sighs] Ben: that"),
     "a sound after the name.srt": srt("{0}: {1}").replace("Ben: I", "Ben (laughing): I"),
@@ -129,7 +130,7 @@ def test_each_form_gives_the_labels_of_a_clean_transcript(put, form):
 @pytest.mark.parametrize("form", [*SAVED, "a diariser.rttm"])
 def test_each_form_gives_the_same_segments(put, form):
     name = f"talk.{form.rpartition('.')[2]}"
-    put({name: SAVED.get(form, rttm())})
+    put({name: SAVED.get(form, rttm().replace("\n", " checked\n", 1))})
     found = load_segments(f"{name}#Aiko,Ben" if "exponent" in form else name, audio="talk.wav")
     assert [(segment.speaker, segment.start, segment.end) for segment in found] == [line[:3] for line in TALK]
     words = [None if "rttm" in form else line[3] for line in TALK]
@@ -223,6 +224,7 @@ def test_another_tools_transcript_is_refused_with_the_kinds_that_are_read(put, c
         ("talk.vtt", vtt().replace("00:02.600", "00:02,600"), "3 cues were read, where 4"),
         ("talk.vtt", vtt().replace("00:02.600 --> 00:04.600 align:start\n", ""), "no times stand above"),
         ("talk.srt", srt().replace("00:00:02,600 --> 00:00:04,600\n", ""), "no times stand above"),
+        ("talk.txt", "0\t1\tAiko: hi\n2\t3\tBen: hi\n4\t5\tso\n", "talk.txt:3: other labels name their speaker"),
         ("talk.srt", "", "no line gives a cue's times"),
         ("talk.rttm", rttm() + "SPEAKER talk 1 9.5\n", "talk.rttm:5: expected a line of RTTM"),
         ("talk.rttm", rttm(talk=[*TALK, ("Cy", 9.2, 9.8, "")]), "talk.rttm#Aiko,Ben"),

@@ -9,7 +9,7 @@ CHAT = [
     (2, "Cy", "a latte, please"),
     (1, "Ben", "hi"),
     (1, "Aiko", "my dog died"),
-    (1, "AIKO", "last week"),
+    ("１", "AIKO", "last week"),
     (1, "Ben", "Oh."),
     (1, "Ben", "That must be hard."),
     (2, "Ben", "Coming up."),

@@ -30,9 +30,11 @@ def read_audacity(path: Path, encoding: str) -> list[Tier]:
         intervals.append(Interval(*span, text.strip(), f"{path}:{number}"))
     prefixed = [found for interval in intervals if (found := _PREFIX.fullmatch(interval.text))]
     if len(prefixed) < len(intervals):
-        if any(Tier(found[1], []).channel is not None for found in prefixed):
+        by_channel = any(Tier(found[1], []).channel is not None for found in prefixed)
+        if by_channel or 2 * len(prefixed) > len(intervals):
             bare = next(interval for interval in intervals if not _PREFIX.fullmatch(interval.text))
-            raise ValTimingError(f"{bare.source}: other labels name their channel; start this one with 'channel N:'")
+            what, start = ("channel", "channel N") if by_channel else ("speaker", prefixed[0][1])
+            raise ValTimingError(f"{bare.source}: other labels name their {what}; start this one like '{start}:'")
         return [Tier("labels", intervals)]
     tiers = defaultdict(list)
     for interval, found in zip(intervals, prefixed, strict=True):

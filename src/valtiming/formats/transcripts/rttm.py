@@ -1,6 +1,7 @@
 """A diariser's RTTM: who speaks when, and no words."""
 
 import re
+from itertools import takewhile
 from pathlib import Path
 
 from valtiming.errors import ValTimingError
@@ -29,8 +30,9 @@ def read_rttm(path: Path, encoding: str) -> list[TranscriptSegment]:
 def _turn(fields: list[str]) -> TranscriptSegment:
     """Names should hold no spaces, and do. So the fields are found from the two <NA> before the speaker."""
     mark = next((at for at in range(5, len(fields) - 2) if fields[at].upper() == fields[at + 1].upper() == "<NA>"), 5)
-    speaker = fields[mark + 2 : max(mark + 3, len(fields) - 2)]
-    if fields[0].upper() != "SPEAKER" or not speaker or speaker[0].upper() == "<NA>":
+    named = fields[mark + 2 : max(mark + 3, len(fields) - 2)]
+    speaker = list(takewhile(lambda word: word.upper() != "<NA>", named))
+    if fields[0].upper() != "SPEAKER" or not speaker:
         raise ValTimingError("expected a line of RTTM, such as: SPEAKER talk 1 0.50 1.50 <NA> <NA> A <NA> <NA>")
     start, length = map(parse_time, fields[mark - 2 : mark])
     if start is None or length is None:

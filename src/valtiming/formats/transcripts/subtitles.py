@@ -60,7 +60,7 @@ def read_subtitles(path: Path, encoding: str) -> list[TranscriptSegment]:
 
 
 def _cues(path: Path, text: str) -> list[_Cue]:
-    text = re.sub(r"[ \t]+$", "", re.sub(r"\r+\n?", "\n", text), flags=re.MULTILINE).lstrip()
+    text = re.sub(r"[ \t]+$", "", re.sub(r"\r*\n|\r", "\n", text), flags=re.MULTILINE).lstrip()
     text = re.sub(r"(-->.*\n)\n+(?!\n|NOTE|(?:.+\n)?.*-->)", r"\1", text)  # an empty line between times and words
     text = _padded(text)
     try:
