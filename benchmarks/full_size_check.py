@@ -43,7 +43,7 @@ def train(folder: Path, args: argparse.Namespace, clips: int) -> None:
     ]
     for stage, found in run_recipe(load_recipe("paper", overrides), folder / "run").items():
         loss = found["validation"]["loss"]
-        print(f"{stage}: {found['steps']} step(s) on {found['device']}, bf16 {found['bf16']}, loss {loss:.3f}")
+        print(f"{stage}: {found['steps']} step(s) on {found['device']}, in {found['precision']}, loss {loss:.3f}")
     print(f"peak process memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
 
 

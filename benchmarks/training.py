@@ -1,12 +1,13 @@
 """Seconds of audio trained per second in each stage of the `paper` recipe, beside a plain loop.
 
 The plain loop is the paper's: fp32, one clip at a time with accumulation, decoding each clip as it is needed, and
-transformers' own forward pass. Both start from the same weights, freeze the same parts and take the same steps.
-Our first epoch includes decoding the clips and filling the cache. On one CPU thread, seconds are CPU seconds.
+transformers' own forward pass. Both start from the same weights, freeze the same parts and take steps of one size.
+Our first epoch includes decoding the clips. On one CPU thread, seconds are CPU seconds.
 """
 
 import argparse
 import copy
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -15,13 +16,11 @@ import numpy as np
 import torch
 from common import HUBERT_LARGE, print_load, write_corpus
 from torch.nn import functional as F
-from transformers import AutoConfig, HubertModel
+from transformers import AutoConfig, HubertModel, TrainerCallback
 
 from valtiming.audio import load_audio
-from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.data_builders.schema import Row
-from valtiming.train.data.cache import Cache
-from valtiming.train.data.clips import prepare
+from valtiming.train.data.dataset import IGNORED
 from valtiming.train.recipes.loading import load_recipe
 from valtiming.train.runs.run import stage_trainer
 
@@ -29,34 +28,22 @@ EPOCHS = 2
 STAGES = ("emotion", "paralinguistic", "timing")
 
 
-def plain_loss(stage: str, task: torch.nn.Module, row: Row, target: dict, device: torch.device) -> torch.Tensor:
+def plain_loss(stage: str, model: torch.nn.Module, row: Row, labels: dict, device: torch.device) -> torch.Tensor:
     audio = torch.from_numpy(load_audio(row.audio)).to(device)
     audio = (audio - audio.mean()) / (audio.var() + 1e-7).sqrt()
-    target = {name: torch.as_tensor(value, device=device)[None] for name, value in target.items()}
+    labels = {name: torch.as_tensor(value, device=device)[None] for name, value in labels.items()}
     if stage == "paralinguistic":
-        hidden = task.encoder.model(audio, mask_time_indices=target["masked"]).last_hidden_state
-        logits, units = task.unit_head(hidden)[target["masked"]], target["units"][target["masked"]]
-        return target["weight"] * F.cross_entropy(logits, units, reduction="sum")
-    means = [encoder.model(audio).last_hidden_state.mean(1) for encoder in task.encoders]
+        hidden = model.encoder.model(audio, mask_time_indices=labels["labels"] != IGNORED).last_hidden_state
+        return F.cross_entropy(model.unit_head(hidden).mT, labels["labels"])
+    means = [encoder.model(audio).last_hidden_state.mean(1) for encoder in model.encoders.values()]
     if stage == "timing":
-        branches = zip(task.detector.branches.values(), means, strict=True)
-        logits = task.detector.classifier(torch.cat([branch(mean) for branch, mean in branches], dim=1))
-        return target["weight"] * F.cross_entropy(logits, target["target"].long())
-    pooled, alpha = task.dropout(means[0]), task.alpha_logit.sigmoid()
-    emotion = target["emotion_weight"] * F.cross_entropy(task.emotion_head(pooled), target["emotion"])
-    sentiment = target["sentiment_weight"] * F.cross_entropy(task.sentiment_head(pooled), target["sentiment"])
+        branches = zip(model.branches.values(), means, strict=True)
+        fused = torch.cat([branch.dropout(F.gelu(branch.projection(mean))) for branch, mean in branches], dim=1)
+        return F.cross_entropy(model.classifier(fused), labels["labels"])
+    pooled, alpha = model.dropout(means[0]), model.alpha_logit.sigmoid()
+    emotion = labels["weights"][0, 0] * F.cross_entropy(model.emotion_head(pooled), labels["labels"])
+    sentiment = F.cross_entropy(model.sentiment_head(pooled), labels["sentiment_labels"])
     return alpha * emotion + (1 - alpha) * sentiment
-
-
-def plain_copy(stage: str, trainer) -> torch.nn.Module:
-    task = copy.deepcopy(trainer.model)
-    for encoder in task.encoders:
-        encoder.model.config.layerdrop = 0.0
-        encoder.model.feature_extractor = task.encoders[0].model.feature_extractor
-        encoder.model.feature_extractor._freeze_parameters()
-    if stage == "paralinguistic":
-        task.encoder.model.masked_spec_embed = task.mask_embedding
-    return task.train()
 
 
 def clock(device: torch.device) -> float:
@@ -65,45 +52,42 @@ def clock(device: torch.device) -> float:
     return time.process_time() if device.type == "cpu" and torch.get_num_threads() == 1 else time.perf_counter()
 
 
-def update(model: torch.nn.Module, optimizer: torch.optim.Optimizer, max_grad_norm: float) -> None:
-    torch.nn.utils.clip_grad_norm_(model.parameters(), max_grad_norm)
-    optimizer.step()
-    optimizer.zero_grad()
+def plain_epoch(stage: str, model: torch.nn.Module, optimizer: torch.optim.Optimizer, trainer) -> float:
+    rows, size, device = trainer.train_dataset, trainer.job.settings.batch_size, trainer.args.device
+    labeller, rng, start = trainer.labeller(training=True), np.random.default_rng(0), clock(device)
+    for first in range(0, len(rows), size):
+        for row in rows[first : first + size]:
+            (plain_loss(stage, model, row, labeller(row, rng), device) / size).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), trainer.args.max_grad_norm)
+        optimizer.step()
+        optimizer.zero_grad()
+    return clock(device) - start
+
+
+class Epochs(TrainerCallback):
+    def __init__(self) -> None:
+        self.times: list[float] = []
+
+    def on_epoch_end(self, args, state, control, **kwargs) -> None:
+        self.times.append(clock(args.device))
 
 
 def measure(stage: str, trainer) -> None:
-    plain, args, device = plain_copy(stage, trainer), trainer.args, trainer.args.device
-    train, validation = trainer.examples["train"], trainer.examples["validation"]
-    trained = [parameter for parameter in plain.parameters() if parameter.requires_grad]
-    plain_optimizer = torch.optim.AdamW(trained, args.learning_rate, weight_decay=0)
-    ours, optimizer = trainer.accelerator.prepare(trainer.model, trainer.create_optimizer())
+    plain, rows, device = copy.deepcopy(trainer.model).train(), trainer.train_dataset, trainer.args.device
+    optimizer = torch.optim.AdamW([p for p in plain.parameters() if p.requires_grad], trainer.args.learning_rate)
     # A process's first pass sets its libraries up, which would count against whichever side went first.
-    plain_loss(stage, plain, validation[0].row, trainer.targets(validation, None)[0], device).backward()
-    plain_optimizer.zero_grad()
-    seconds, start = np.zeros((EPOCHS, 2)), clock(device)
-    prepare(trainer.job.rows["train"], trainer.hearing, Cache(trainer.job.folder / "cold"), trainer.machine.each)
-    loader = trainer.get_train_dataloader()
-    for epoch in range(EPOCHS):
-        trainer.state.global_step = epoch * len(loader)
-        for step in loader:
-            trainer.training_step(ours, step)
-            update(ours, optimizer, args.max_grad_norm)
-        middle = clock(device)
-        for order in loader.sampler:
-            for clip in order.clips:
-                plain_loss(stage, plain, clip.example.row, clip.target, device).backward()
-            update(plain, plain_optimizer, args.max_grad_norm)
-        end = clock(device)
-        seconds[epoch], start = (middle - start, end - middle), end
-    score = trainer.infer(validation)[0]
-    with torch.no_grad():
-        pairs = zip(validation, trainer.targets(validation, None), strict=True)
-        plain_score = sum(plain_loss(stage, plain.eval(), e.row, target, device).item() for e, target in pairs)
-    speeds = sum(example.samples for example in train) / SAMPLE_RATE / seconds
-    for name, (speed, plain_speed) in zip(("first", "second"), speeds, strict=True):
-        ratio = speed / plain_speed
-        print(f"{stage}, {name} epoch: {speed:.1f} audio s/s; plain loop {plain_speed:.1f}; {ratio:.2f} times")
-    print(f"{stage}, on {trainer.machine}: validation loss {score:.4f}; plain loop {plain_score:.4f}", flush=True)
+    plain_loss(stage, plain, rows[0], trainer.labeller(True)(rows[0], np.random.default_rng(0)), device).backward()
+    optimizer.zero_grad()
+    plain_seconds = [plain_epoch(stage, plain, optimizer, trainer) for _ in range(EPOCHS)]
+    del plain, optimizer
+    shutil.rmtree(trainer.job.cache.folder)
+    trainer.add_callback(epochs := Epochs())
+    epochs.times.append(clock(device))
+    trainer.train()
+    audio, name = sum(row.seconds for row in rows), torch.cuda.get_device_name() if device.type == "cuda" else "cpu"
+    for epoch, ours, theirs in zip(("first", "second"), np.diff(epochs.times), plain_seconds, strict=True):
+        speeds = f"{audio / ours:.1f} audio s/s; plain loop {audio / theirs:.1f}; {theirs / ours:.2f} times"
+        print(f"{stage}, {epoch} epoch, on {name} in {trainer.precision}: {speeds}", flush=True)
 
 
 def main() -> None:
@@ -124,7 +108,9 @@ def main() -> None:
         data = f"data={{corpus: folder, dir: {write_corpus(folder / 'corpus', lengths)}}}"
         for stage in args.stage or STAGES:
             alone = [f"{other}.enabled=false" for other in STAGES if other != stage]
-            settings = [*backbone, data, *alone, "timing.balance=none", "trainer.weight_decay=0", *args.overrides]
+            loop = f"trainer={{num_train_epochs: {EPOCHS}, eval_strategy: 'no', warmup_steps: 0}}"
+            settings = [*backbone, data, *alone, loop, f"{stage}.patience=null", *args.overrides]
+            settings += ["timing.balance=none"] * (stage == "timing")
             measure(stage, stage_trainer(load_recipe("paper", settings), folder / stage, stage))
 
 

@@ -1,4 +1,4 @@
-"""A cold run of `small` in each of several checkouts: CPU seconds on one thread, and the test ROC-AUC.
+"""A cold run of a recipe in each of several checkouts: CPU seconds on one thread, and the test ROC-AUC.
 
     python benchmarks/training_cold.py OLD_CHECKOUT . --data DATA/ravdess DATA/nemo DATA/emodb --output runs/cold
 
@@ -40,6 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checkouts", metavar="CHECKOUT", type=Path, nargs="+")
     parser.add_argument("--data", type=Path, nargs="+", required=True, help="corpora with a metadata.csv")
+    parser.add_argument("--recipe", default="small")
     parser.add_argument("--share", type=float, default=1.0, help="of their rows")
     parser.add_argument("--output", type=Path, required=True, help="a new folder")
     args, overrides = parser.parse_known_args()
@@ -48,11 +49,11 @@ def main() -> None:
     table = write_subset(args.data, args.share, args.output / "subset.csv")
     for number, checkout in enumerate(args.checkouts):
         output, start = args.output / f"run-{number}", cpu_seconds()
-        command = [sys.executable, "-m", "valtiming", "train", "small", "--output", output]
+        command = [sys.executable, "-m", "valtiming", "train", args.recipe, "--output", output]
         settings = [f"data.dir={table}", "data.label_column=emotional", "trainer.use_cpu=true", *overrides]
         environment = {**os.environ, "PYTHONPATH": str(checkout.resolve() / "src"), "OMP_NUM_THREADS": "1"}
         subprocess.run([*command, *settings], env=environment, check=True, stdout=subprocess.DEVNULL)
-        timing = json.loads((output / "metrics.json").read_bytes())["timing"]
+        *_, timing = json.loads((output / "metrics.json").read_bytes()).values()
         scores = (f"{split} {timing[split]['roc_auc']:.4f}" for split in ("validation", "test") if split in timing)
         print(f"{checkout}: {cpu_seconds() - start:.0f} CPU seconds; ROC-AUC: {', '.join(scores)}", flush=True)
 
