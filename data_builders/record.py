@@ -104,6 +104,10 @@ class Record:
             places.append(min(ties, default=None) if place is None else place)
         return places
 
+    def knows(self, rows: Sequence[Row]) -> list[bool]:
+        """Whether each row itself is on record."""
+        return [self._first(marks.row) is not None for marks in _marks(rows)]
+
     def voices(self, scored: Sequence[Row], others: Sequence[Row], split: str) -> tuple[str, bool]:
         """A sentence on whether the model trained on the people in `scored`, and whether that leaves a doubt."""
         marks = _marks([*scored, *others])
@@ -123,8 +127,8 @@ class Record:
             ), True
         if not self.complete:
             return (
-                "The model began as, or learned from, one with no full record of its training, which may have "
-                f"included the rows or speakers of the {split} split."
+                "There is no full record of what the model or its ancestors trained on, which may have included rows "
+                f"or speakers of the {split} split."
             ), True
         if all(row.speaker for row in scored):
             return f"No speaker of the {split} split is in the training split.", False
@@ -135,7 +139,7 @@ class Record:
             )
         return (
             "The corpus does not name every speaker, so one voice may be in several splits, which flatters the figures."
-        ), True
+        ), bool(trained)
 
     def _first(self, marks: Iterable[str]) -> int | None:
         return next((self.marks[mark] for mark in marks if mark in self.marks), None)
