@@ -23,10 +23,9 @@ from valtiming.audio.decoding import probe
 from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.audio.segments import Segment, read_segments
 from valtiming.audio.wav import wav_bytes
-from valtiming.data_builders.folder import with_spans
 from valtiming.errors import ValTimingError
 from valtiming.files import replacing
-from valtiming.formats.tables import FilePath, Table, column_key, read_table, write_table
+from valtiming.formats.tables import FilePath, Table, column_key, read_table, with_spans, write_table
 from valtiming.formats.values import parse_span
 
 _PLACE = ("start", "end", "channel")  # in the recording that a clip was cut from

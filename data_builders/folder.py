@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from valtiming.audio.decoding import AUDIO_SUFFIXES
@@ -15,9 +14,9 @@ from valtiming.data_builders.paths import AudioFinder, files_in, files_under, on
 from valtiming.data_builders.schema import SPLITS, Corpus, ReadOptions, Row
 from valtiming.errors import ValTimingError
 from valtiming.formats.annotations import ANNOTATION_SUFFIXES, is_annotation, read_tiers, split_choice
-from valtiming.formats.tables import TABLE_SUFFIXES, Table, column_key, read_table
+from valtiming.formats.tables import TABLE_SUFFIXES, Table, column_key, read_table, with_spans
 from valtiming.formats.tiers import Tier
-from valtiming.formats.values import fold, parse_channel, parse_span, parse_time
+from valtiming.formats.values import fold, parse_channel, parse_span
 
 NO_LABEL, SKIPPED = "rows with no label, left out", "rows labelled skip, left out"
 _MOST_ROLES = 4
@@ -64,30 +63,6 @@ def read_labels(table: Path, options: ReadOptions) -> Table:
     if is_sheet(table, options.encoding):
         return read_sheet(table, options.encoding)
     return with_spans(read_table(table, options.encoding, expect=[options.label_column]))
-
-
-def with_spans(table: Table) -> Table:
-    """The table with a `start` and an `end`, where it gives a start and a duration, or an onset and an offset."""
-    start, offset, duration = map(table.find, ("start", "offset", "duration"))
-    first = start or offset or ""
-    if table.find("end") or not (offset or duration) or not any(row.get(first) for row in table.rows):
-        return table
-    if start and offset:
-        ends = [row[offset] for row in table.rows]
-    else:
-        duration = duration or table.need("duration")
-        ends = [_end(row[first], row[duration]) for row in table.rows]
-    rows = [row | {"start": row[first], "end": end} for row, end in zip(table.rows, ends, strict=True)]
-    return replace(table, columns=table.columns | {"start": "start", "end": "end"}, rows=rows)
-
-
-def _end(start: str, duration: str) -> str:
-    """A cell that is no time is passed on, to be named with its row."""
-    with suppress(ValTimingError):
-        begins, lasts = parse_time(start), parse_time(duration)
-        if begins is not None and lasts is not None:
-            return str(round(begins + lasts, 6))
-    return duration
 
 
 def dialogue_column(table: Table) -> str:
