@@ -102,8 +102,8 @@ def read_table(path: FilePath, encoding: str = "utf-8", *, expect: Sequence[str]
 def with_spans(table: Table) -> Table:
     """The table with a `start` and an `end`, where it gives a start and a duration, or an onset and an offset."""
     start, offset, duration = map(table.find, ("start", "offset", "duration"))
-    first = start or offset
-    if not first or table.find("end") or not (offset or duration):
+    first = start or offset or ""
+    if table.find("end") or not (offset or duration) or not any(row.get(first) for row in table.rows):
         return table
     if start and offset:
         ends = [row[offset] for row in table.rows]
@@ -115,10 +115,11 @@ def with_spans(table: Table) -> Table:
 
 
 def _end(start: str, duration: str) -> str:
-    """A manifest gives whole clips a duration too. A cell that is no time is passed on, to be named with its row."""
+    """A cell that is no time is passed on, to be named with its row."""
     with suppress(ValTimingError):
         begins, lasts = parse_time(start), parse_time(duration)
-        return "" if begins is None or lasts is None else str(round(begins + lasts, 6))
+        if begins is not None and lasts is not None:
+            return str(round(begins + lasts, 6))
     return duration
 
 
