@@ -14,7 +14,7 @@ from valtiming.data_builders.folder import collecting, read_folder
 from valtiming.data_builders.jvnv import read_jvnv
 from valtiming.data_builders.meld_st import HUB_ID, download_meld_st, read_meld_st
 from valtiming.data_builders.paths import is_dataset
-from valtiming.data_builders.schema import Corpus, ReadOptions, Row, SplitBy, Splits, by_split
+from valtiming.data_builders.schema import INPUTS, Corpus, ReadOptions, Row, SplitBy, Splits, by_split
 from valtiming.data_builders.splitting.assigning import TooFewGroups, assign_splits, checked_ratios
 from valtiming.data_builders.splitting.grouping import find_groups, note_lookalikes, set_roles_apart
 from valtiming.data_builders.tesc import read_tesc
@@ -34,19 +34,18 @@ class Layout:
     read: Callable[[Path, ReadOptions, Corpus], None]
     ratios: tuple[float, float, float]
     has_labels: bool = True  # timing labels
+    own_cast: bool = False  # its speakers are nobody else's, whatever their names
 
 
 LAYOUTS = {
     "folder": Layout(read_folder, (0.7, 0.15, 0.15)),
-    "meld_st": Layout(read_meld_st, (0.66, 0.16, 0.18), has_labels=False),
-    "jvnv": Layout(read_jvnv, (0.8, 0.2, 0.0), has_labels=False),
+    "meld_st": Layout(read_meld_st, (0.66, 0.16, 0.18), has_labels=False, own_cast=True),
+    "jvnv": Layout(read_jvnv, (0.8, 0.2, 0.0), has_labels=False, own_cast=True),
     "tesc": Layout(read_tesc, (0.7, 0.15, 0.15)),
 }
 
 
-def read_splits(
-    name: str, data_dir: Sources = None, *, inputs: Collection[str] = ("audio", "text"), **options: Any
-) -> Splits:
+def read_splits(name: str, data_dir: Sources = None, *, inputs: Collection[str] = INPUTS, **options: Any) -> Splits:
     """The rows that have one of a model's `inputs`, by split. Notes are logged, and problems raised."""
     corpus = read_corpus(name, data_dir, **options)
     rows = []

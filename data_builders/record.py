@@ -82,6 +82,8 @@ class Record:
 
         A name alone counts only if some row shows that this is the same corpus: many corpora have a speaker "01".
         """
+        if not self.marks:
+            return [None] * len(rows)
         marks = _marks(rows)
         found = [self._first(own.row + own.source) for own in marks]
         # Two corpora may each greet in their dialogue 1, so a few words in common do not make it the same one.

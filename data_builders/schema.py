@@ -9,6 +9,7 @@ from valtiming.inference.decision import EMOTIONS as EMOTIONS
 SENTIMENTS = ("negative", "neutral", "positive")
 LABELS = ("non-validate", "validate")
 SPLITS = ("train", "validation", "test")
+INPUTS = ("audio", "text")
 
 SplitBy = Literal["group", "speaker", "recording", "dialogue", "utterance"]
 

@@ -72,3 +72,21 @@ def test_a_missing_or_circular_recipe_is_refused(tmp_path):
         load_recipe(tmp_path / "loop.yaml")
     with pytest.raises(ValTimingError, match="one of paper"):
         load_recipe("papre")
+
+
+@pytest.mark.parametrize("name", ["talks #2", "010", "no", "1e3", "1.10", "[2024] talks", "[2024]", "a: b", "12:30"])
+def test_a_folders_name_is_taken_as_it_is_typed(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / name).mkdir()
+    recipe = load_recipe("paper", [f"data.dir={name}", f"timing.init_from={name}", f"data.label_column={name}"])
+    assert (recipe.timing.data.dir, recipe.timing.init_from, recipe.timing.data.label_column) == ([name], name, name)
+
+
+def test_paths_stay_text_in_lists_mappings_and_files(tmp_path):
+    (tmp_path / "mine.yaml").write_text("extends: paper\ndata: {dir: 010, seed: 7}\ntiming: {init_from: no}")
+    timing = load_recipe(tmp_path / "mine.yaml").timing
+    assert (timing.data.dir, timing.data.seed, timing.init_from) == (["010"], 7, "no")
+    for override, folders in [("data.dir=[010, no]", ["010", "no"]), ("data={dir: 1.10}", ["1.10"])]:
+        assert load_recipe("paper", [override]).timing.data.dir == folders
+    assert load_recipe("paper", ["data.dir='talks #2'"]).timing.data.dir == ["talks #2"]
+    assert load_recipe(tmp_path / "mine.yaml", ["timing.init_from=null"]).timing.init_from is None

@@ -1,13 +1,15 @@
 """Each stage's rows, with the speakers that the timing stage holds out kept out of every stage's training."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from valtiming.data_builders.checking.checks import unusable
+from valtiming.data_builders.corpus import LAYOUTS
+from valtiming.data_builders.record import Record, met_groups, unmet_splits
 from valtiming.data_builders.schema import SPLITS, Row
-from valtiming.data_builders.splitting.assigning import assign_folds
+from valtiming.data_builders.splitting.assigning import TooFewGroups, assign_folds
 from valtiming.errors import ValTimingError
 from valtiming.formats.values import fold as fold_name
 from valtiming.train.data.corpora import Splits, load_splits, sample
@@ -17,8 +19,13 @@ logger = logging.getLogger(__name__)
 _REQUIRED = {"emotion": ("emotion",), "paralinguistic": (), "timing": ("label",), "distil": ("label",)}
 
 
-def stage_rows(recipe: Recipe, names: Sequence[str], fold: int | None = None) -> dict[str, Splits]:
-    """Load and check the corpora of the named stages."""
+def stage_rows(
+    recipe: Recipe,
+    names: Sequence[str],
+    fold: int | None = None,
+    inherited: Callable[[Sequence[Row]], Record] = lambda rows: Record(),
+) -> dict[str, Splits]:
+    """Load and check the named stages' corpora. What `inherited` says that earlier models met is not held out."""
     loaded: dict[str, Splits] = {}
 
     def load(name: str, data: Data, require: tuple[str, ...]) -> Splits:
@@ -31,15 +38,17 @@ def stage_rows(recipe: Recipe, names: Sequence[str], fold: int | None = None) ->
     held: Splits = {}
     if recipe.stage(anchor).enabled and recipe.stage(anchor).data.dir:
         held = load(anchor, recipe.stage(anchor).data, _REQUIRED[anchor])
-        if fold is not None and recipe.folds:
-            held = _fold(held, recipe.folds, fold, recipe.stage(anchor).data.seed)
+        held = _unmet(held, inherited, recipe.stage(anchor).data.seed, recipe.folds, fold)
     result = {}
     for name in names:
         stage = recipe.stage(name)
         if held and name in (anchor, "distil") and _whole(stage.data) == _whole(recipe.stage(anchor).data):
             splits = held
         else:
-            splits = hold_out(load(name, stage.data, _REQUIRED[name]), held, name)
+            splits = load(name, stage.data, _REQUIRED[name])
+            if name == "distil":
+                splits = _unmet(splits, inherited, stage.data.seed)
+            splits = hold_out(splits, held, name, LAYOUTS[stage.data.corpus].own_cast)
         splits = splits | {"train": sample(splits.get("train", []), stage.data.limit, stage.data.seed)}
         if isinstance(stage, DistilStage):
             splits = _with_additions(splits, stage, held)
@@ -48,26 +57,33 @@ def stage_rows(recipe: Recipe, names: Sequence[str], fold: int | None = None) ->
     return result
 
 
-def shares_voices(heard: Iterable[Row], rows: Iterable[Row]) -> bool:
-    """Whether any of `rows` has a speaker of `heard` or, where it names none, a channel of one of its recordings."""
-    voices = {voice for row in heard for voice in (fold_name(row.speaker or ""), (row.audio, row.channel))}
-    return any((fold_name(row.speaker) if row.speaker else (row.audio, row.channel)) in voices for row in rows)
+def hold_out(splits: Splits, held: Splits, name: str, own_cast: bool = False) -> Splits:
+    """Move a row to validation or test if `held` has its speaker, its recording or the row itself only there.
 
-
-def hold_out(splits: Splits, held: Splits, name: str) -> Splits:
-    """Move a row to validation or test if `held` has its speaker, its recording or the row itself only there."""
+    In a corpus with its `own_cast`, a name alone is a namesake's, unless `held` has some of its recordings too.
+    """
     rank: dict[Any, int] = {}
     for split in reversed(SPLITS):  # whoever is in several, as when splitting by utterance, gets the earliest
         rank |= dict.fromkeys((mark for row in held.get(split, []) for mark in _marks(row)), SPLITS.index(split))
+    apart = not any(row.audio in rank for rows in splits.values() for row in rows)
+    if own_cast and apart:
+        return splits
     result: Splits = {}
-    moved = 0
+    moved = []
     for split, rows in splits.items():
         for row in rows:
             target = SPLITS[max(SPLITS.index(split), *(rank.get(mark, 0) for mark in _marks(row)))]
             result.setdefault(target, []).append(row)
-            moved += target != split
-    if moved:
-        logger.info("%s: %d rows are held out here too, since their speakers are held out of timing", name, moved)
+            if target != split:
+                moved.append(row)
+    if moved and apart:
+        names = ", ".join(sorted({row.speaker or row.group for row in moved})[:10])
+        advice = "If they are other people, rename them in one corpus"
+        logger.warning(
+            "%s: %d rows are held out, as timing holds out these names: %s. %s.", name, len(moved), names, advice
+        )
+    elif moved:
+        logger.info("%s: %d rows are held out here too, since their speakers are held out of timing", name, len(moved))
     return result
 
 
@@ -77,16 +93,37 @@ def _whole(data: Data) -> Data:
 
 def _marks(row: Row) -> list[Any]:
     speaker = [("speaker", fold_name(row.speaker))] if row.speaker else []
-    return [*speaker, row.audio, (row.audio, row.channel, row.start, row.end)]
+    place = row.audio or row.dialogue or row.text
+    return [*speaker, place, (place, row.channel, row.start, row.end)]
 
 
-def _fold(splits: Splits, folds: int, fold: int, seed: int) -> Splits:
-    """Test on one fold of speakers, validate on the next, and train on the rest."""
+def _unmet(
+    splits: Splits,
+    inherited: Callable[[Sequence[Row]], Record],
+    seed: int,
+    folds: int | None = None,
+    fold: int | None = None,
+) -> Splits:
+    """Hold out only what no earlier model has met. Of `folds`, test on one, validate on the next, train on the rest."""
     rows = [row for part in splits.values() for row in part]
-    numbers = assign_folds([row.group for row in rows], [row.label for row in rows], folds, seed)
-    roles = {fold: "test", (fold + 1) % folds: "validation"}
-    pairs = list(zip(rows, numbers, strict=True))
-    return {split: [row for row, number in pairs if roles.get(number, "train") == split] for split in SPLITS}
+    met = met_groups(inherited(rows), rows)
+    cause = "the model that this run starts from, or learns from, has met "
+    cause += f"{sum(row.group in met for row in rows):,} of the {len(rows):,} labelled rows, or their speakers"
+    if folds and fold is not None:
+        free = [row for row in rows if row.group not in met]
+        try:
+            numbers = iter(assign_folds([row.group for row in free], [row.label for row in free], folds, seed))
+        except TooFewGroups as error:
+            raise ValTimingError(f"{cause}, and of the rest, {error}" if met else str(error)) from error
+        roles = {fold: "test", (fold + 1) % folds: "validation"}
+        chosen = ["train" if row.group in met else roles.get(next(numbers), "train") for row in rows]
+        result = {split: [row for row, own in zip(rows, chosen, strict=True) if own == split] for split in SPLITS}
+    elif (result := unmet_splits(splits, met, seed)).keys() < splits.keys():
+        lost = " or ".join(split for split in splits if split not in result)
+        raise ValTimingError(f"{cause}, which leaves no {lost} split. Add new speakers, or keep that model's splits")
+    if met and result is not splits and not fold:
+        logger.warning("%s, so the splits are changed to keep them out of the test.", cause.capitalize())
+    return result
 
 
 def _with_additions(splits: Splits, stage: DistilStage, held: Splits) -> Splits:
@@ -110,11 +147,5 @@ def _with_additions(splits: Splits, stage: DistilStage, held: Splits) -> Splits:
 
 
 def check_usable(name: str, splits: Splits) -> None:
-    for split in SPLITS[:2]:
-        if not splits.get(split):
-            raise ValTimingError(f"{name}: the {split} split is empty; it needs more speakers, or other data.ratios")
-        counts = Counter(row.label for row in splits[split])
-        if "label" in _REQUIRED[name] and not (counts[0] and counts[1]):
-            raise ValTimingError(
-                f"{name}: the {split} split has one class only ({counts[1]} validate, {counts[0]} non-validate)"
-            )
+    if problems := unusable(splits, "label" in _REQUIRED[name]):
+        raise ValTimingError(f"{name}: {problems[0]}")

@@ -1,5 +1,7 @@
 """Reading a recipe: a YAML file, the recipes that it extends, and `key=value` overrides."""
 
+import os
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -19,6 +21,8 @@ RECIPES = Path(__file__).parent
 
 # Given at the top level, these apply to every stage; the compact model's encoder and clips are its own.
 _SHARED = {"data": STAGES, "trainer": STAGES, "encoder": STAGES[:3], "clips": ("emotion", "timing")}
+_PATHS = ("dir", "unlabelled", "extra", "backbone", "source", "init_from", "teacher")
+_TEXTS = (*_PATHS, "cache_dir", "extends", "label_column", "label_meaning", "card_notes")  # never numbers or booleans
 
 
 def load_recipe(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Recipe:
@@ -26,7 +30,7 @@ def load_recipe(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Reci
         if "=" not in override:
             raise ValTimingError(f"an override must be key=value, not {override!r}")
     try:
-        layers = [*_layers(str(name_or_path), Path(), ()), OmegaConf.from_dotlist(list(overrides))]
+        layers = [*_layers(str(name_or_path), Path(), ()), _overridden(overrides)]
         merged = OmegaConf.merge(Recipe().model_dump(), *(part for layer in layers for part in _spread(layer)))
         recipe = Recipe.model_validate(OmegaConf.to_container(merged, resolve=True))
     except ValidationError as error:
@@ -54,6 +58,27 @@ def suggestion(key: str, known: Sequence[str]) -> str:
     return "".join(f" (did you mean {match}?)" for match in get_close_matches(key, known, n=1))
 
 
+def _overridden(overrides: Sequence[str]) -> Any:
+    """A path or a text is taken as typed, unless it names no file and is null, a list, a mapping or quoted."""
+    layer = OmegaConf.create()
+    for key, _, text in (override.partition("=") for override in overrides):
+        name = key.rpartition(".")[2]
+        if name in _TEXTS and (os.path.exists(text) or not re.fullmatch(r"""|null|\[.*\]|{.*}|'.*'|".*\"""", text)):
+            value = text
+        else:
+            parsed: Any = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))
+            value = _as_written(parsed["value"], yaml.load(text, yaml.BaseLoader), name)
+        OmegaConf.update(layer, key, value)
+    return layer
+
+
+def _as_written(parsed: Any, written: Any, key: str = "") -> Any:
+    """YAML reads 010 as 8 and no as false. `written` is the same YAML with every value left as text."""
+    if isinstance(parsed, dict) and isinstance(written, dict):
+        return {name: _as_written(value, written.get(name), name) for name, value in parsed.items()}
+    return written if key in _TEXTS and parsed is not None and written is not None else parsed
+
+
 def _layers(name: str, beside: Path, children: tuple[Path, ...]) -> list[Any]:
     """A recipe's ancestors, then itself."""
     shipped = sorted(path.stem for path in RECIPES.glob("*.yaml"))
@@ -65,8 +90,9 @@ def _layers(name: str, beside: Path, children: tuple[Path, ...]) -> list[Any]:
     layer: Any = OmegaConf.load(path)
     if not OmegaConf.is_dict(layer):
         raise ValTimingError(f"{path}: a recipe must be a mapping of settings")
+    layer = _as_written(OmegaConf.to_container(layer), yaml.load(path.read_bytes(), yaml.BaseLoader))
     parent = layer.pop("extends", None)
-    own = map(OmegaConf.create, migrate_recipe(OmegaConf.to_container(layer), parent))  # type: ignore[arg-type]
+    own = map(OmegaConf.create, migrate_recipe(layer, parent))
     return [*(_layers(str(parent), path.parent, (*children, path)) if parent else []), *own]
 
 
@@ -101,7 +127,7 @@ def absolute_paths(recipe: Recipe) -> Recipe:
     for stage in (recipe.emotion, recipe.paralinguistic, recipe.timing, recipe.distil):
         sections += [stage.data, stage.encoder]
     for section in sections:
-        for key in ("dir", "unlabelled", "extra", "backbone", "source", "init_from", "teacher"):
+        for key in _PATHS:
             if value := getattr(section, key, None):
                 setattr(section, key, resolved(value) if isinstance(value, list) else resolved([value])[0])
     return recipe

@@ -216,12 +216,6 @@ class Recipe(Settings):
     timing: TimingStage = TimingStage()
     distil: DistilStage = DistilStage()
 
-    @model_validator(mode="after")
-    def _folds_start_clean(self) -> Self:
-        if self.folds and (self.timing.init_from or self.distil.teacher):
-            raise ValueError("folds cannot start from a trained model, which may have heard the held-out speakers")
-        return self
-
     def stage(self, name: str) -> Stage:
         return getattr(self, name)
 

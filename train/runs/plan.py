@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.configuration_valtiming import ValTimingConfig
+from valtiming.data_builders.record import Record
 from valtiming.encoders_valtiming import FRAME_SAMPLES
 from valtiming.errors import ValTimingError
 from valtiming.inference import store
@@ -22,6 +24,7 @@ from valtiming.train.engine.backbones import backbone_config
 from valtiming.train.paralinguistic import ParalinguisticTrainer
 from valtiming.train.recipes.settings import STAGES, Recipe
 from valtiming.train.runs.folder import RunFolder
+from valtiming.train.runs.held_out import inherited, parent_of
 from valtiming.train.timing import TimingTrainer
 
 TRAINERS: dict[str, Any] = {
@@ -38,6 +41,7 @@ class Step:
     rows: Splits
     identity: dict[str, Any]
     emotion_rows: Splits
+    inherited: Record  # from models outside the run
 
 
 def plan(recipe: Recipe, folder: RunFolder, only: Sequence[str] | None, fold: int | None) -> list[Step]:
@@ -61,7 +65,7 @@ def plan(recipe: Recipe, folder: RunFolder, only: Sequence[str] | None, fold: in
         if only and name not in only and not folder.metrics(name):
             raise ValTimingError(f"the {name} stage must run first, or be skipped with {name}.enabled=false")
         training_arguments(recipe.stage(name), folder.path, recipe.seed, TRAINERS[name].metrics)
-    rows = stage_rows(recipe, names, fold)
+    rows = stage_rows(recipe, names, fold, partial(inherited, recipe, enabled))
     steps: dict[str, Step] = {}
     for name in names:
         _check_sizes(name, recipe.stage(name), rows[name])
@@ -72,7 +76,8 @@ def plan(recipe: Recipe, folder: RunFolder, only: Sequence[str] | None, fold: in
         }
         identity = {**recipe.stage(name).identity(), "seed": recipe.seed, "digests": digests}
         identity = folder.check(name, identity, trains=not only or name in only)
-        steps[name] = Step(name, rows[name], identity, rows.get("emotion", {}))
+        outside = inherited(recipe, [name], [row for part in rows[name].values() for row in part])
+        steps[name] = Step(name, rows[name], identity, rows.get("emotion", {}), outside)
     return [step for step in steps.values() if not only or step.name in only]
 
 
@@ -84,7 +89,7 @@ def _checked_sources(recipe: Recipe, name: str) -> list[str]:
         if origin.stage and max(own.layers or 0, own.frozen_layers) > (layers := config.num_hidden_layers):
             raise ValTimingError(f"{name} asks for more layers than the {layers} that {origin.stage} keeps")
         _check_backbone(name, recipe.stage(name), branch, config)
-    model = {"timing": recipe.timing.init_from, "distil": recipe.distil.teacher}.get(name)
+    model = parent_of(recipe, name)
     folders = [store.find_model(model)] if model else []
     for folder in folders:
         store.read_config(folder)

@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from valtiming.data_builders.corpus import LAYOUTS
+from valtiming.data_builders.record import Record
 from valtiming.data_builders.schema import SPLITS
 from valtiming.files import replacing, write_json
 from valtiming.inference.detector import load
@@ -18,6 +20,7 @@ from valtiming.train.evaluation.summary import Summary, summarise
 from valtiming.train.recipes.settings import STAGES, Recipe
 from valtiming.train.runs.card import write_card
 from valtiming.train.runs.folder import RunFolder
+from valtiming.train.runs.held_out import record_of
 from valtiming.train.runs.plan import Step
 
 logger = logging.getLogger(__name__)
@@ -41,6 +44,7 @@ def store_result(
             logger.warning("%s has been changed, so it is kept as %s.", result, result.rename(aside))
         with replacing(result) as scratch:
             save(scratch)
+            _record(recipe, folder, step).write(scratch)
             if name in STAGES[2:]:
                 splits: list[str] = [split for split in SPLITS[1:] if split in metrics]
                 summaries = {split: _summary(folder.path / name, split, step.rows) for split in splits}
@@ -50,6 +54,13 @@ def store_result(
             if result.exists():
                 result.rename(scratch.with_name("earlier"))
     write_json(folder.path / name / "metrics.json", metrics)
+
+
+def _record(recipe: Recipe, folder: RunFolder, step: Step) -> Record:
+    record = Record.of(step.rows, names=not LAYOUTS[recipe.stage(step.name).data.corpus].own_cast) | step.inherited
+    for need in recipe.needs(step.name):
+        record |= record_of(folder.result(need), []).inherited()
+    return record
 
 
 def _summary(stage: Path, split: str, rows: Splits) -> Summary:

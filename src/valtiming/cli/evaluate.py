@@ -124,7 +124,7 @@ def _select(models: "list[str | None]", args: argparse.Namespace) -> "Selection"
     data = next((run.data for run in runs if run), Data()).model_copy(update={k: v for k, v in chosen.items() if v})
     if not data.dir:
         raise ValTimingError("nothing to score: give --data with a labelled folder or table, or --predictions")
-    return select_rows(data, args.split, runs)
+    return select_rows(data, args.split, folders)
 
 
 def _check_options(args: argparse.Namespace) -> None:

@@ -12,13 +12,13 @@ from valtiming.data_builders.answers.makers import count_makers, makers_text
 from valtiming.files import write_text
 from valtiming.inference import store
 from valtiming.train.data.corpora import Splits
-from valtiming.train.data.stages import shares_voices
 from valtiming.train.evaluation import trivial
 from valtiming.train.evaluation.metrics import TITLES
 from valtiming.train.evaluation.report.wording import findings, percent, percent_range, score_tables
 from valtiming.train.evaluation.summary import Summary
 from valtiming.train.recipes.settings import Recipe
 from valtiming.train.runs.card import lineage
+from valtiming.train.runs.held_out import voices_note
 
 _CORPORA = {"folder": "a corpus of the author's choice", "meld_st": "MELD-ST", "jvnv": "JVNV", "tesc": "TESC"}
 _TIMING_COLUMN = re.compile(r"label|timing(.label)?|.*validat.*", re.IGNORECASE)
@@ -69,7 +69,7 @@ def write_card(
         emotion_head=metrics[last].get("emotion_head"),
         data=[(name, _CORPORA[recipe.stage(name).data.corpus], found["rows"]) for name, found in stages.items()],
         makers={name: makers_text(count_makers(part)) for name, part in rows.items()},
-        voices=_voices(rows, split),
+        voices=voices_note(folder, rows, split),
         titles=TITLES,
         with_interval=with_interval,
         scores={**summaries, f"{trivial.TITLES[best]}, on {split}": summary["baselines"][best]},
@@ -95,11 +95,3 @@ def _is_stand_in(meaning: str, column: str) -> bool:
     """In doubt, figures are not called validation-timing accuracy."""
     timing = _TIMING_COLUMN.fullmatch(column) and (_TIMING_MEANING.search(meaning) or "validat" in column.lower())
     return not timing or bool(_OTHER_MEANING.search(meaning))
-
-
-def _voices(rows: Splits, split: str) -> str:
-    if shares_voices(rows["train"], rows[split]):
-        return f"Some voices are in both the training and the {split} split, which flatters the figures."
-    if all(row.speaker for row in rows[split]):
-        return f"No speaker of the {split} split is in the training split."
-    return "The corpus does not name every speaker, so one voice may be in several splits, which flatters the figures."
