@@ -30,7 +30,7 @@ def corpus(folder, splits=("",) * 6, first_seed=0, names="abcdef", table="metada
 
 def planned(table, backbone, *more, fold=None):
     recipe = load_recipe("small", overrides(table, backbone, *BRIEF, *more))
-    rows = plan(recipe, RunFolder(table.parent / "run", recipe), None, fold)[-1].rows
+    rows = plan(recipe, RunFolder(table.parent / "planned", recipe), None, fold)[-1].rows
     return {split: "".join(sorted({row.speaker for row in part})) for split, part in rows.items()}
 
 
@@ -57,7 +57,7 @@ def test_a_corpus_split_anew_tests_nothing_that_the_earlier_model_met(earlier, s
         speakers = planned(corpus(tmp_path), backbone_dir, *settings, f"data.seed={seed}")
         assert set("abc") <= set(speakers["train"])
         assert set(speakers["test"]) <= set("ef")
-    with pytest.raises(ValTimingError, match=r"has met 8 of the 12 labelled rows.* leaves no test split"):
+    with pytest.raises(ValTimingError, match=r"has met 8 of the 12 labelled rows.* leaves no validation or test split"):
         planned(corpus(tmp_path, SPLITS[::-1]), backbone_dir, *settings)
 
 

@@ -43,7 +43,7 @@ def test_a_file_extends_a_recipe(tmp_path):
         ("timing.target_precision=0.9", "needs threshold=auto"),
         ("timing.branches.emotoin.strategy=lora", "emotoin"),
         ("seed", "key=value"),
-        ("data.dir=[a", "recipe paper"),
+        ("seeds=[1", "recipe paper"),
         ("timing.trainer=3", "recipe paper"),
     ],
 )

@@ -100,7 +100,7 @@ def test_a_run_that_left_its_test_split_unscored(backbone_dir, table, seed, run,
 def test_a_model_of_unknown_training_gets_the_default_split_and_a_caution(model_dir, table, evaluate):
     summary = evaluate("--model", model_dir, "--data", table)
     assert speakers(summary) == set(load_corpus("folder", table)["test"]["speaker"])
-    assert any("No training run" in note for note in summary["notes"])
+    assert any("no full record" in note for note in summary["notes"])
 
 
 def test_two_models_and_a_report_that_holds_voices_only_when_asked(run, model_dir, tmp_path, evaluate):

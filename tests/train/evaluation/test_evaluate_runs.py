@@ -33,4 +33,4 @@ def test_voices_are_called_heard_only_if_they_were(command, backbone_dir, corpus
     settings = [*quick(backbone_dir, altered(corpus_dir, tmp_path / "labels.csv", change)), "data.split_by=utterance"]
     command("train", "paper", "--output", tmp_path / "run", *settings, *TIMING_ONLY)
     notes = command("evaluate", "--json", "--model", tmp_path / "run")["notes"]
-    assert any("has heard these voices" in note for note in notes) == heard
+    assert any("voices are in both" in note for note in notes) == heard
