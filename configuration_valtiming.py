@@ -6,22 +6,25 @@ from transformers import PreTrainedConfig, Wav2Vec2FeatureExtractor
 
 from .hearing_valtiming import MAX_WINDOW_SECONDS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class ValTimingConfig(PreTrainedConfig):
     """
     Args:
         branches: One dict a branch, in the order that they are fused. `name`; `encoder`, the config of a
-            transformers audio encoder, as a dict; `normalize`, whether that encoder was trained on
+            transformers encoder, as a dict; `modality`, "text" for the one branch that may read words;
+            `normalize`, whether an audio encoder was trained on
             standardised audio; `pooling`, "mean" or "mean_std"; `layer_mix`, false to pool the last layer, true
             for a learned mix of all, or "concat" for all side by side. The default is the paper's pair of HuBERT
             encoders, at Base size.
         shared_front_end: Whether every branch uses the first one's convolutional front end.
         shared_layers: How many of the first one's layers they use too. Those are stored once.
-        fusion: A key of `FUSIONS` in modeling_valtiming.py (section 4.3).
+        fusion: A key of `FUSIONS` in fusion_valtiming.py (section 4.3).
         threshold: The answer is "validate" when its probability is at least this.
         calibration_scale, calibration_bias: The log-odds of "validate" are `scale * raw + bias`.
+        calibration_alone: For a model with both inputs, the `[scale, bias]` of a row that has only its "voice" or
+            only its "words". An input that is not named takes the two above.
         window_seconds: How much of an utterance's end the model hears.
         trim: Whether the model cuts off the silence around a clip.
         emotions: The names of the emotion head's outputs; `None` for a model without one.
@@ -53,6 +56,7 @@ class ValTimingConfig(PreTrainedConfig):
         label_meaning: str = "This model has not been trained.",
         format_version: int = FORMAT_VERSION,
         shared_layers: int = 0,
+        calibration_alone: dict[str, list[float]] | None = None,
         **kwargs: Any,
     ) -> None:
         if format_version > FORMAT_VERSION:
@@ -69,6 +73,7 @@ class ValTimingConfig(PreTrainedConfig):
         self.threshold = threshold
         self.calibration_scale = calibration_scale
         self.calibration_bias = calibration_bias
+        self.calibration_alone = calibration_alone
         self.window_seconds = window_seconds
         self.trim = trim
         self.emotions = emotions

@@ -1,5 +1,6 @@
-"""transformers' encoders behind one interface: unpadded clips in, each clip's frames out. Hub remote code."""
+"""transformers' encoders behind one interface: unpadded clips or tokens in, their frames out. Hub remote code."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypedDict
 
@@ -14,6 +15,7 @@ from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
 from .hearing_valtiming import SAMPLE_RATE, WINDOW_SAMPLES
 from .pooling_valtiming import Pooling, frame_sums
+from .processing_valtiming import ValTimingProcessor
 
 FRAME_SAMPLES = 320  # 20 ms between the transformer's frames
 MEL_HOP = 160
@@ -32,6 +34,7 @@ class Encoded(TypedDict, total=False):
 
 
 class Encoder(nn.Module):
+    modality = "audio"
     block_samples: int | None = None  # set where the encoder takes a clip in independent blocks
     ignores_padding = True  # whether a mask makes a padded clip's output what it would be alone
     final_norm: str | None = None  # the name of a norm that follows the last layer
@@ -75,8 +78,18 @@ class Encoder(nn.Module):
         return self
 
     def forward(self, inputs: Sequence[Any], **options: Any) -> list[Encoded]:
-        done = all(isinstance(item, dict) and item["depth"] == self.depth for item in inputs)
-        return list(inputs) if done else self.encode(inputs, **options)
+        """An input that is `None` or empty is missing, and gives no frames."""
+        missing = [item is None or (isinstance(item, Tensor) and item.shape[0] == 0) for item in inputs]
+        given = [item for item, lacking in zip(inputs, missing, strict=True) if not lacking]
+        done = all(isinstance(item, dict) and item["depth"] == self.depth for item in given)
+        encoded = iter(given if done else self.encode(given, **options))
+        nothing = self.nothing() if any(missing) else Encoded()
+        return [nothing if lacking else next(encoded) for lacking in missing]
+
+    def nothing(self) -> Encoded:
+        frames = torch.zeros(0, self.width, device=self.model.device, dtype=self.model.dtype)
+        weights = frames.new_zeros(self.model.config.num_attention_heads, 0, 0)
+        return self.summarize(([frames] * (self.depth + 1), [weights] * self.depth))
 
     def encode(self, inputs: Sequence[Any], **options: Any) -> list[Encoded]:
         raise NotImplementedError
@@ -248,13 +261,37 @@ class BlockEncoder(Encoder):
         return states, weights
 
 
+class TextEncoder(Encoder):
+    """Any text encoder that `AutoModel` loads: BERT, ModernBERT, XLM-R and the like. Its frames are its tokens'."""
+
+    modality = "text"
+
+    def __init__(self, model: Any, branch: dict[str, Any], tokenizer: Any = None) -> None:
+        """`tokenizer` is a pretrained backbone's own."""
+        if "add_pooling_layer" in inspect.signature(type(model)).parameters:  # nothing would use or train it
+            model.pooler = None
+        super().__init__(model, branch | {"modality": self.modality})
+        self.final_norm = "final_norm" if hasattr(model, "final_norm") else None
+        self.processor = ValTimingProcessor() if tokenizer is None else ValTimingProcessor.from_backbone(tokenizer)
+
+    def tokenize(self, text: str | None) -> Tensor:
+        """This encoder's input. It is empty where the words are missing."""
+        return torch.tensor(self.processor.token_ids(text), dtype=torch.long)
+
+    def encode(self, inputs: Sequence[Any], **options: Any) -> list[Encoded]:
+        def run(ids: Tensor, mask: Tensor | None, _: list[int]) -> States:
+            return self._backbone(input_ids=ids, attention_mask=None if mask is None else mask.long(), **options)
+
+        return [self.summarize(states) for states in self._batched(inputs, run, int)]
+
+
 def encoder_class(config: Any) -> type[Encoder]:
     if config.model_type == "whisper":
         return BlockEncoder
     takes = getattr(MODEL_MAPPING.get(type(config), None), "main_input_name", None)
-    if takes not in ("input_values", "input_features") or config.is_encoder_decoder:
-        raise ValueError(f"{config.model_type} is not an audio encoder")
-    return AudioEncoder
+    if takes not in ("input_values", "input_features", "input_ids") or config.is_encoder_decoder:
+        raise ValueError(f"{config.model_type} is not an audio encoder or a text encoder")
+    return TextEncoder if takes == "input_ids" else AudioEncoder
 
 
 def build_encoder(branch: dict[str, Any], attn_implementation: str | None = None) -> Encoder:

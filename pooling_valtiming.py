@@ -11,6 +11,11 @@ def frame_sums(frames: Tensor) -> Tensor:
     return torch.stack([torch.full_like(total, frames.shape[0]), total, frames.square().sum(0)])
 
 
+def has_input(sums: Tensor) -> Tensor:
+    """Which rows of a batch of `frame_sums` had any frame. A missing input has none."""
+    return sums[:, 0, 0, 0] > 0
+
+
 class Pooling(nn.Module):
     """The mean over frames (Eq. 1); optionally with the deviation, standardised, and over all layers."""
 
@@ -38,7 +43,7 @@ class Pooling(nn.Module):
 
         Pooled features differ little between clips beside what all clips share, which makes a new head slow to learn.
         """
-        deviation, self.center = torch.std_mean(self._moments(sums), dim=0, correction=0)
+        deviation, self.center = torch.std_mean(self._moments(sums[has_input(sums)]), dim=0, correction=0)
         self.scale = deviation + 0.1 * deviation.mean(-1, keepdim=True) + 1e-4
 
     def _moments(self, sums: Tensor) -> Tensor:

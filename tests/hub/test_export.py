@@ -120,3 +120,20 @@ def test_export_keeps_out_of_a_folder_in_use(model_dir, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(ValTimingError, match="not empty"):
         export.export(model_dir, tmp_path)
+
+
+@pytest.mark.parametrize("kinds", [["whisper", "bert"], ["modernbert"]], ids=["both", "words"])
+def test_the_words_run_in_onnx_as_in_torch(tmp_path, kinds):
+    model = tiny_model(
+        kinds, ["compact", "words"][-len(kinds) :], calibration_alone={"words": [0.5, 0.3]} if len(kinds) > 1 else None
+    )
+    model.save_pretrained(tmp_path / "source")
+    folder = export.export(tmp_path / "source", tmp_path / "out")
+    fast, exact = valtiming.load(folder), valtiming.load(folder, backend="torch")
+    assert (fast.backend, fast.hears_voice, fast.reads_words) == ("onnx", len(kinds) > 1, True)
+    for text in ("a", "My mother died.", "つらかった", "so " * 200):
+        one, two = (detector.analyze(utterance(1), RATE, text) for detector in (fast, exact))
+        for part in ("probability", "voice_probability", "words_probability"):
+            assert getattr(one, part) == pytest.approx(getattr(two, part), abs=0.03)
+    (folder / "words.onnx").unlink()
+    assert valtiming.load(folder).backend == "torch"

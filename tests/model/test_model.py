@@ -12,7 +12,7 @@ from transformers import WhisperFeatureExtractor
 from speech import utterance
 from tiny import ENCODERS, padded, tiny_model
 from valtiming.configuration_valtiming import FORMAT_VERSION, ValTimingConfig
-from valtiming.modeling_valtiming import FUSIONS, ValTimingModel, sums_of
+from valtiming.modeling_valtiming import ValTimingModel, sums_of
 
 CLIPS = [torch.from_numpy(utterance(i)[:n]) for i, n in enumerate((19_000, 8_001, 400, 17_500))]
 
@@ -66,7 +66,7 @@ def test_the_log_mel_is_whispers_up_to_a_constant():
     assert (ours - stock)[2:-2, :76][above_floor].std() < 1e-3
 
 
-@pytest.mark.parametrize("fusion", FUSIONS)
+@pytest.mark.parametrize("fusion", ["concat", "attention", "gated", "mha"])
 def test_the_head_is_section_2_3_worked_out_in_numpy(fusion):
     model, clip = tiny_model(fusion=fusion, trim=False), CLIPS[0]
     embeddings = []
@@ -144,8 +144,8 @@ def test_bad_settings_and_clips_are_refused():
         tiny_model(fusion="sum")
     with pytest.raises(ValueError, match="two branches"):
         tiny_model(names=["one"], fusion="gated")
-    with pytest.raises(ValueError, match="gpt2 is not an audio encoder"):
-        ValTimingModel(ValTimingConfig([{"name": "one", "encoder": {"model_type": "gpt2"}}]))
+    with pytest.raises(ValueError, match="vit is not an audio encoder"):
+        ValTimingModel(ValTimingConfig([{"name": "one", "encoder": {"model_type": "vit"}}]))
     with pytest.raises(ValueError, match="format version"):
         ValTimingConfig(format_version=FORMAT_VERSION + 1)
     with pytest.raises(ValueError, match="400 samples"):

@@ -1,11 +1,14 @@
 """Models small enough to train in a test, with random weights."""
 
+import string
+
 import torch
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoConfig, AutoModel
+from transformers import AutoConfig, AutoModel, BertTokenizer
 
 from valtiming.configuration_valtiming import ValTimingConfig
 from valtiming.modeling_valtiming import ValTimingModel
+from valtiming.processing_valtiming import ValTimingProcessor
 
 _WAVE = {
     "hidden_size": 32,
@@ -42,14 +45,32 @@ ENCODERS = {
         "init_std": 0.1,
     },
 }
+_LETTERS = [*string.ascii_lowercase, *map(chr, range(ord("ぁ"), ord("ん") + 1))]
+_PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *_LETTERS, *(f"##{letter}" for letter in _LETTERS)]
+_TEXT = {key: _WAVE[key] for key in ("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")}
+_TEXT |= {"vocab_size": len(_PIECES), "max_position_embeddings": 128, "initializer_range": 0.2, "pad_token_id": 0}
+_MARKS = dict.fromkeys(("bos_token_id", "cls_token_id"), 2) | dict.fromkeys(("eos_token_id", "sep_token_id"), 3)
+TEXT_ENCODERS = {"bert": {"model_type": "bert", **_TEXT}, "modernbert": {"model_type": "modernbert", **_TEXT, **_MARKS}}
+
+
+def tiny_tokenizer():
+    """It spells words out, in Latin letters or hiragana."""
+    return BertTokenizer(vocab={piece: index for index, piece in enumerate(_PIECES)}, strip_accents=False)
 
 
 def tiny_model(kind="hubert-layer", names=("emotion", "paralinguistic"), branch=None, **config):
     """A model whose scores differ plainly from clip to clip."""
     torch.manual_seed(0)
     kinds = [kind] * len(names) if isinstance(kind, str) else kind
-    branches = [{"name": n, "encoder": ENCODERS[k], **(branch or {})} for n, k in zip(names, kinds, strict=True)]
+    branches = [
+        {"name": n, "encoder": ENCODERS[k], **(branch or {})}
+        if k in ENCODERS
+        else {"name": n, "encoder": TEXT_ENCODERS[k], "modality": "text"}
+        for n, k in zip(names, kinds, strict=True)
+    ]
     model = ValTimingModel(ValTimingConfig(branches=branches, projection_size=16, **config))
+    if model.text_encoder:
+        model.text_encoder.processor = ValTimingProcessor.from_backbone(tiny_tokenizer())
     for name, parameter in model.named_parameters():
         if ".encoder." not in name:
             torch.nn.init.normal_(parameter, std=0.3)
@@ -64,5 +85,7 @@ def padded(clips):
 def save_backbone(folder, kind="hubert-layer"):
     """A folder that a recipe can name as `encoder.backbone`."""
     torch.manual_seed(0)
-    AutoModel.from_config(AutoConfig.for_model(**ENCODERS[kind])).save_pretrained(folder)
+    AutoModel.from_config(AutoConfig.for_model(**(ENCODERS | TEXT_ENCODERS)[kind])).save_pretrained(folder)
+    if kind in TEXT_ENCODERS:
+        tiny_tokenizer().save_pretrained(folder)
     return folder

@@ -12,8 +12,8 @@ from valtiming.configuration_valtiming import ValTimingConfig
 from valtiming.data_builders.record import Record
 from valtiming.encoders_valtiming import FRAME_SAMPLES
 from valtiming.errors import ValTimingError
+from valtiming.fusion_valtiming import build_fusion
 from valtiming.inference import store
-from valtiming.modeling_valtiming import build_fusion
 from valtiming.train.data.cache import file_stamp, key_of
 from valtiming.train.data.corpora import Splits
 from valtiming.train.data.stages import stage_rows

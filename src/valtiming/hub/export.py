@@ -4,7 +4,9 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +17,19 @@ from valtiming.audio.segments import read_segments
 from valtiming.audio.utterances import find_utterances
 from valtiming.errors import ValTimingError
 from valtiming.files import replacing
+from valtiming.formats.tables import read_table
 from valtiming.hearing_valtiming import Hearing
 from valtiming.inference import store
-from valtiming.inference.backends import Backend, Clip, TorchBackend, load_torch_model, onnx_backend
+from valtiming.inference.backends import Clip, TorchBackend, load_torch_model, onnx_backend
+from valtiming.inference.decision import Reading
 from valtiming.inference.hearing import heard_part
 from valtiming.inference.store import EXAMPLE
+from valtiming.inference.words import OnnxWords
 from valtiming.runtime import onnx_session
 
 MEAN_TOLERANCE, WORST_TOLERANCE = 0.03, 0.15  # in probability
 MAX_OFFSET = 0.5  # in log-odds; more than this is no rounding error
+PAPERS = (store.CARD_FILE, "LICENSE*", "trained_on.json")  # what goes with a model wherever it is copied
 _METADATA = ("threshold", "emotions", "window_seconds", "trim", "block_samples")  # for those who have only this file
 
 logger = logging.getLogger(__name__)
@@ -58,42 +64,81 @@ def export(
         network.config.dtype = "float32"
         network.config.save_pretrained(scratch)
         del network
-        if (source / "README.md").exists():
-            shutil.copyfile(source / "README.md", scratch / "README.md")
+        copy_files(source, PAPERS, scratch)
         add_onnx(scratch, clips)
     return folder
 
 
-def add_onnx(folder: Path, clips: Sequence[Samples]) -> None:
-    """Write the folder's ONNX file, unless it disagrees with torch on `clips`."""
-    from scipy.special import logit
+def copy_files(source: Path, patterns: Sequence[str], target: Path) -> None:
+    for file in (file for pattern in patterns for file in source.glob(pattern)):
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
 
-    from valtiming.hub.onnx_graph import shift_log_odds, write_onnx
+
+def add_onnx(folder: Path, clips: Sequence[Samples], texts: Sequence[str] = ()) -> None:
+    """Write the folder's ONNX files, unless they disagree with torch on `clips` and `texts`, or else the example's."""
+    from valtiming.hub.onnx_graph import write_onnx
 
     model, config = load_torch_model(folder), store.read_config(folder)
-    hearing = Hearing.of(config)
-    heard = [heard_part(hearing, clip) for clip in clips]
+    exact, hearing, digest = TorchBackend(model), Hearing.of(config), {store.DIGEST_KEY: store.digest(folder)}
+    metadata = digest | {key: json.dumps(config.get(key)) for key in _METADATA}
+    heard = [Clip(heard_part(hearing, clip)) for clip in clips if exact.hears_voice]
+    voices, fast_voices = list(map(exact.read, heard)), []
+    with ExitStack() as files:  # both are written, or neither
+        if exact.hears_voice:
+            path = files.enter_context(replacing(folder / store.ONNX_FILE))
+            write_onnx(model, path, metadata)
 
-    def scores(backend: Backend) -> np.ndarray:
-        return np.clip([backend.read(Clip(clip)).probability for clip in heard], 1e-6, 1 - 1e-6)
+            def read_voices() -> list[Reading]:
+                backend = onnx_backend(onnx_session(path, threads=0), config)
+                return [backend.read(Clip(clip.samples)) for clip in heard]
 
-    def onnx_scores(path: Path) -> np.ndarray:
-        return scores(onnx_backend(onnx_session(path, threads=0), config))
+            fast_voices = _align(path, voices, read_voices)
+            _check("the voice", voices, fast_voices)
+        if words := exact.words:
+            tokenizer = model.text_encoder.processor.tokenizer
+            if not tokenizer.is_fast:
+                raise DisagreementError(f"ONNX needs a {store.TOKENIZER_FILE}, which this text branch lacks")
+            path = files.enter_context(replacing(folder / store.WORDS_ONNX_FILE))
+            limits = {"unknown_id": tokenizer.unk_token_id, "max_tokens": tokenizer.model_max_length}
+            write_onnx(model, path, metadata | {key: json.dumps(value) for key, value in limits.items()}, words=True)
+            example = [row[key] for row in read_table(store.EXAMPLE_TRANSCRIPT).rows for key in ("text", "english")]
+            rows = list(filter(None, map(words.token_ids, texts or example))) or [list(range(8))]
 
-    metadata = {key: json.dumps(config.get(key)) for key in _METADATA}
-    exact = scores(TorchBackend(model))
-    with replacing(folder / store.ONNX_FILE) as path:
-        write_onnx(model, path, {store.DIGEST_KEY: store.digest(folder), **metadata})
-        # Rounded weights push every clip the same way, and pooling averages out little else.
-        # That lean is measured on every second clip and taken out, and the file is then checked on the others.
-        leans = (logit(exact) - logit(onnx_scores(path)))[1::2]
-        shift_log_odds(path, float(np.clip(np.median(leans) if len(leans) else 0, -MAX_OFFSET, MAX_OFFSET)))
-        gaps = np.abs(onnx_scores(path) - exact)[::2]
-        found = f"{gaps.mean():.4f} on average and {gaps.max():.4f} at most, over {len(gaps)} utterances"
-        if not (gaps.mean() <= MEAN_TOLERANCE and gaps.max() <= WORST_TOLERANCE):
-            raise DisagreementError(f"int8 ONNX disagrees with torch: probabilities differ by {found}")
-    logger.info("ONNX agrees with torch: probabilities differ by %s", found)
+            def read_words(voices: Sequence[Reading | None] = (None,)) -> list[Reading]:
+                fast = OnnxWords(onnx_session(path, threads=0), folder / store.TOKENIZER_FILE)
+                return list(map(fast.join, cycle(voices), rows))
+
+            alone = [words.join(None, ids) for ids in rows]
+            _check("the words", alone, _align(path, alone, read_words))
+            if voices:
+                _check("both", list(map(words.join, cycle(voices), rows)), read_words(fast_voices))
+
+
+def _align(path: Path, exact: Sequence[Reading], read: Callable[[], list[Reading]]) -> list[Reading]:
+    """Rounded weights push every score the same way. Measure that on every second input, and take it out."""
+    from scipy.special import logit
+
+    from valtiming.hub.onnx_graph import shift_log_odds
+
+    leans = (logit(_probabilities(exact)) - logit(_probabilities(read())))[1::2]
+    shift_log_odds(path, float(np.clip(np.median(leans) if len(leans) else 0, -MAX_OFFSET, MAX_OFFSET)))
+    return read()
+
+
+def _check(inputs: str, exact: Sequence[Reading], fast: Sequence[Reading]) -> None:
+    """On the inputs that `_align` did not use."""
+    gaps = np.abs(_probabilities(fast) - _probabilities(exact))[::2]
+    found = f"{gaps.mean():.4f} on average and {gaps.max():.4f} at most, over {len(gaps)} utterances"
+    if not (gaps.mean() <= MEAN_TOLERANCE and gaps.max() <= WORST_TOLERANCE):
+        raise DisagreementError(f"int8 ONNX disagrees with torch on {inputs}: probabilities differ by {found}")
+    logger.info("ONNX agrees with torch on %s: probabilities differ by %s", inputs, found)
+
+
+def _probabilities(readings: Sequence[Reading]) -> np.ndarray:
+    return np.clip([reading.probability for reading in readings], 1e-6, 1 - 1e-6)
 
 
 class DisagreementError(ValTimingError):
-    """The model does not survive quantisation."""
+    """The model does not survive quantisation, or cannot be read without transformers."""

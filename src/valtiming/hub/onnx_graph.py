@@ -16,8 +16,10 @@ from torch import Tensor, nn
 
 from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.encoders_valtiming import FRAME_SAMPLES, BlockEncoder
-from valtiming.hub.rounding import with_products
+from valtiming.hub.rounding import with_products, with_table
 from valtiming.modeling_valtiming import ValTimingModel
+
+_OUTPUT = "output."
 
 
 class _WholeClip(nn.Module):
@@ -30,9 +32,9 @@ class _WholeClip(nn.Module):
     def forward(self, samples: Tensor) -> dict[str, Tensor]:
         sums = {
             name: _all_blocks(encoder, samples) if isinstance(encoder, BlockEncoder) else encoder([samples])[0]["sums"]
-            for name, encoder in self.model.encoders.items()
+            for name, encoder in self.model.audio_encoders.items()
         }
-        return self.model.classify({name: part[None] for name, part in sums.items()}).probabilities()
+        return self.model.voice_outputs({name: part[None] for name, part in sums.items()})
 
 
 class _OneBlock(nn.Module):
@@ -44,15 +46,27 @@ class _OneBlock(nn.Module):
 
     def sums(self, samples: Tensor) -> Tensor:
         sums = []
-        for encoder in cast(dict[str, BlockEncoder], self.model.encoders).values():
+        for encoder in cast(dict[str, BlockEncoder], self.model.audio_encoders).values():
             states = encoder.through(*encoder.embed(samples[None], None))[0]
             sums.append(encoder.summarize(([state[0] for state in states], ()))["sums"])
         return torch.cat(sums)[None]
 
     def forward(self, samples: Tensor, earlier: Tensor) -> dict[str, Tensor]:
         sums = self.sums(samples)
-        parts = (earlier + sums).split([len(branch.pooling.center) for branch in self.model.branches.values()], dim=1)
-        return {"sums": sums, **self.model.classify(dict(zip(self.model.branches, parts, strict=True))).probabilities()}
+        names = self.model.audio_encoders
+        parts = (earlier + sums).split([len(self.model.branches[name].pooling.center) for name in names], dim=1)
+        return {"sums": sums, **self.model.voice_outputs(dict(zip(names, parts, strict=True)))}
+
+
+class _Words(nn.Module):
+    """(tokens, the voice's vectors) -> the outputs for both, and for the words alone"""
+
+    def __init__(self, model: ValTimingModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: Tensor, voice: Tensor) -> dict[str, Tensor]:
+        return self.model.add_words(input_ids, voice)
 
 
 def _all_blocks(encoder: BlockEncoder, samples: Tensor) -> Tensor:
@@ -67,13 +81,17 @@ def _all_blocks(encoder: BlockEncoder, samples: Tensor) -> Tensor:
     return encoder.summarize((states, ()))["sums"]
 
 
-def write_onnx(model: ValTimingModel, path: Path, metadata: dict[str, str]) -> None:
-    """Only the encoders' matrix products become int8. The head is tiny, and convolutions are slow in int8."""
+def write_onnx(model: ValTimingModel, path: Path, metadata: dict[str, str], words: bool = False) -> None:
+    """The voice's graph, or that of the `words`.
+
+    Only the encoders' matrix products become int8. The head is tiny, and convolutions are slow in int8.
+    """
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         exact = Path(scratch) / "fp32.onnx"
-        _trace(with_products(model.eval()), exact)
+        _trace(*(_words_graph if words else _voice_graph)(model.eval()), exact)
         traced = onnx.load(exact, load_external_data=False)
         del traced.graph.value_info[:]  # before ONNX Runtime 1.32, the quantiser trips over these shapes
+        _name_outputs(traced.graph)
         onnx.save(traced, exact)
         chosen = [node.name for node in traced.graph.node if node.op_type == "MatMul" and _in_encoder(node)]
         with _quiet():
@@ -108,29 +126,48 @@ def shift_log_odds(path: Path, offset: float) -> None:
     onnx.save(model, path)
 
 
+def _name_outputs(graph: Any) -> None:
+    """The exporter names inner values after their operations, and one of those is `embedding` too."""
+    names = {output.name: output.name.removeprefix(_OUTPUT) for output in graph.output}
+    names |= {name: f"inner.{name}" for name in names.values()}
+    for output in graph.output:
+        output.name = names[output.name]
+    for values in (values for node in graph.node for values in (node.input, node.output)):
+        values[:] = [names.get(name, name) for name in values]
+
+
 def _in_encoder(node: Any) -> bool:
     return any(entry.key == "namespace" and ".encoder." in entry.value for entry in node.metadata_props)
 
 
-def _trace(model: ValTimingModel, path: Path) -> None:
+def _voice_graph(model: ValTimingModel) -> tuple[nn.Module, dict[str, Tensor]]:
+    """With inputs to trace it on."""
+    model = with_products(model)
     block = model.hearing.block_samples
-    blocks = [encoder.block_samples or SAMPLE_RATE // 2 for encoder in model.encoders.values()]
+    blocks = [encoder.block_samples or SAMPLE_RATE // 2 for encoder in model.audio_encoders.values()]
     samples = torch.randn(block - 1 if block else 2 * max(blocks) + SAMPLE_RATE // 4)
+    if not block:
+        return _WholeClip(model), {"samples": samples}
+    graph = _OneBlock(model)
+    with torch.no_grad():
+        return graph, {"samples": samples, "earlier": graph.sums(samples)}
+
+
+def _words_graph(model: ValTimingModel) -> tuple[nn.Module, dict[str, Tensor]]:
+    voice = torch.zeros(1, len(model.branches), model.config.projection_size)
+    return _Words(with_table(model)), {"input_ids": torch.arange(7), "voice": voice}
+
+
+def _trace(graph: nn.Module, inputs: dict[str, Tensor], path: Path) -> None:
+    """The first input has any length."""
     length = {0: torch.export.Dim.DYNAMIC}
-    graph: nn.Module
-    if block:
-        graph = _OneBlock(model)
-        with torch.no_grad():
-            inputs = {"samples": samples, "earlier": graph.sums(samples)}
-    else:
-        graph, inputs = _WholeClip(model), {"samples": samples}
     with _quiet(), torch.no_grad():
         torch.onnx.export(
             graph.eval(),
             tuple(inputs.values()),
             path,
             input_names=list(inputs),
-            output_names=list(graph(*inputs.values())),
+            output_names=[_OUTPUT + name for name in graph(*inputs.values())],
             dynamic_shapes=[length, None][: len(inputs)],
             dynamo=True,
             external_data=True,

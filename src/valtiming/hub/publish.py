@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import re
-import shutil
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -14,15 +13,17 @@ from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import HFValidationError, validate_repo_id
 
 from valtiming.errors import ValTimingError
-from valtiming.hub.export import DisagreementError, export
+from valtiming.hub.export import PAPERS, DisagreementError, copy_files, export
 from valtiming.inference import store
 from valtiming.inference.detector import load
 from valtiming.inference.store import CARD_FILE, EXAMPLE, MODEL_PLACEHOLDER
 from valtiming.runtime import onnx_session
 
 _PACKAGE = Path(__file__).parents[1]
-_WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json", store.ONNX_FILE)
-_MODEL_FILES = (*_WEIGHTS, "config.json", "preprocessor_config.json", CARD_FILE, "LICENSE*")
+_ONNX_FILES = (store.ONNX_FILE, store.WORDS_ONNX_FILE)
+_WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json", *_ONNX_FILES)
+_CONFIGS = ("config.json", "preprocessor_config.json")
+_MODEL_FILES = (*_WEIGHTS, *_CONFIGS, *store.TOKENIZER_FILES, *PAPERS)
 _REMOTE_CODE = ("*_valtiming.py",)
 _SPACE_FILES = ("app.py", "README.md", "requirements.txt")
 _SPACE_CODE = (
@@ -48,39 +49,43 @@ def check_repo_id(repo_id: str) -> None:
 def stage_model(model: store.ModelName, folder: Path, repo_id: str | None = None) -> None:
     """Fill `folder` with the model as its users will get it, with a current ONNX file, and try it out."""
     source = store.find_model(model)
-    store.read_config(source)
-    _copy(source, _MODEL_FILES, folder)
-    _copy(_PACKAGE, _REMOTE_CODE, folder)
+    config = store.read_config(source)
+    copy_files(source, _MODEL_FILES, folder)
+    copy_files(_PACKAGE, _REMOTE_CODE, folder)
     card = folder / CARD_FILE
     if not card.exists():
         logger.warning("%s has no %s, so the Hub will show no model card.", source, CARD_FILE)
     elif repo_id:
         card.write_bytes(card.read_bytes().replace(MODEL_PLACEHOLDER.encode(), f'"{repo_id}"'.encode()))
-    for file in (card, folder / "config.json", folder / "preprocessor_config.json"):
+    for file in (card, *(folder / name for name in (*_CONFIGS, "tokenizer_config.json"))):
         if file.exists():
             _check_text(file, source / file.name)
-    onnx = folder / store.ONNX_FILE
-    if not onnx.exists() or load(folder).backend != "onnx":
-        onnx.unlink(missing_ok=True)
+    graphs = [folder / name for name in store.onnx_files(config)]
+    if not all(graph.exists() for graph in graphs) or load(folder).backend != "onnx":
+        for name in _ONNX_FILES:
+            (folder / name).unlink(missing_ok=True)
         try:
             export(folder, folder)
         except DisagreementError as error:
             logger.warning("%s, so the model is published without it.", error)
     else:
-        _renew_metadata(onnx, store.read_config(folder))
-    load(folder).detect(EXAMPLE)
+        for graph in graphs:
+            _renew_metadata(graph, config)
+    detector = load(folder)
+    if detector.hears_voice:
+        detector.detect(EXAMPLE)
 
 
 def stage_space(model: store.ModelName, folder: Path) -> None:
     """Fill `folder` with a Space that needs no `valtiming` from a registry: the app, its code and its model."""
     bundled = folder / "valtiming" / "starter" if model is None else folder / "model"
     stage_model(model, bundled)
-    _copy(_PACKAGE / "space", _SPACE_FILES, folder)
-    _copy(_PACKAGE, _SPACE_CODE, folder / "valtiming")
+    copy_files(_PACKAGE / "space", _SPACE_FILES, folder)
+    copy_files(_PACKAGE, _SPACE_CODE, folder / "valtiming")
     if licence := distribution("valtiming").read_text("licenses/LICENSE"):
         (folder / "LICENSE").write_text(licence, encoding="utf-8")
     _declare_licence(bundled / CARD_FILE, folder / CARD_FILE)
-    if not (bundled / store.ONNX_FILE).exists():
+    if not any(bundled.glob("*.onnx")):
         with (folder / "requirements.txt").open("ab") as requirements:
             requirements.write((_PACKAGE / "space" / "requirements-torch.txt").read_bytes())
 
@@ -102,7 +107,8 @@ def upload(folder: Path, repo_id: str, *, space: bool = False, public: bool = Fa
             repo_type=kind,
             folder_path=folder,
             commit_message="Publish with valtiming",
-            delete_patterns=["valtiming/*", "model/*"] if space else list(_WEIGHTS),  # or an earlier model would load
+            # Or parts of an earlier model would load.
+            delete_patterns=["valtiming/*", "model/*"] if space else [*_WEIGHTS, *store.TOKENIZER_FILES, PAPERS[-1]],
         )
     except ValTimingError:
         raise
@@ -138,13 +144,6 @@ def _declare_licence(model_card: Path, space_card: Path) -> None:
     for key in _LICENCE_KEYS:
         card.data[key] = stated.get(key)
     card.save(space_card)
-
-
-def _copy(source: Path, patterns: tuple[str, ...], target: Path) -> None:
-    for file in (file for pattern in patterns for file in source.glob(pattern)):
-        copy = target / file.relative_to(source)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, copy)
 
 
 def _check_text(file: Path, original: Path) -> None:

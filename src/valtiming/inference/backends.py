@@ -11,6 +11,7 @@ import numpy as np
 from valtiming.audio.samples import Samples
 from valtiming.errors import ValTimingError
 from valtiming.inference.decision import Reading
+from valtiming.inference.words import TorchWords, Words
 
 logger = logging.getLogger(__name__)
 
@@ -27,11 +28,16 @@ class Backend:
     """Keeps nothing of an utterance between calls, so any number of threads may share one."""
 
     name: str
-    reads_words = False
+    hears_voice = True
+    words: Words | None = None
     _warned = False
 
     def __init__(self, emotions: Sequence[str] | None) -> None:
         self._emotions = emotions or ()
+
+    @property
+    def reads_words(self) -> bool:
+        return self.words is not None
 
     def read(self, clip: Clip) -> Reading:
         raise NotImplementedError
@@ -41,16 +47,22 @@ class Backend:
 
     def add_words(self, reading: Reading | None, text: str | None) -> Reading | None:
         """What `read` gave, joined with the words; for `None`, the words alone. Missing words change nothing."""
-        if text and not self._warned:
-            self._warned = True
-            logger.warning("This model has no text branch, so it answers from the voice alone.")
+        if text and self.words:
+            return self.words.join(reading, ids) if (ids := self.words.token_ids(text)) else reading
+        if text and reading:
+            self.warn_once("This model has no text branch, so it answers from the voice alone.")
         return reading
+
+    def warn_once(self, notice: str) -> None:
+        if not self._warned:
+            self._warned = True
+            logger.warning(notice)
 
     def _reading(self, outputs: Mapping[str, np.ndarray]) -> Reading:
         """An ONNX file of format version 1 gives only the probability."""
         emotions = dict(zip(self._emotions, outputs["emotions"][0].tolist(), strict=True)) if self._emotions else None
-        probability = float(outputs["probability"][0])
-        return Reading(probability, emotions, outputs.get("embedding", [None])[0], voice_probability=probability)
+        probability, embedding = float(outputs["probability"][0]), outputs.get("embedding", [None])[0]
+        return Reading(probability, emotions, embedding, voice_probability=probability, voice=outputs.get("voice"))
 
 
 class OnnxBackend(Backend):
@@ -105,19 +117,28 @@ class TorchBackend(Backend):
 
     def __init__(self, model: Any) -> None:
         super().__init__(model.config.emotions)
-        self.model = model.eval()
+        self.model, self.hears_voice = model.eval(), bool(model.audio_encoders)
+        self.words = TorchWords(model) if model.text_encoder else None
 
     def read(self, clip: Clip) -> Reading:
         import torch
 
         with torch.inference_mode():
-            heads = self.model.classify(self.model.encode([torch.tensor(clip.samples, device=self.model.device)]))
-        return self._reading({name: values.cpu().numpy() for name, values in heads.probabilities().items()})
+            sums = self.model.encode([torch.tensor(clip.samples, device=self.model.device)])
+            outputs = self.model.voice_outputs(sums)
+        return self._reading({name: values.cpu().numpy() for name, values in outputs.items()})
 
 
-def onnx_backend(session: Any, config: Mapping[str, Any]) -> Backend:
+def onnx_backend(session: Any, config: Mapping[str, Any], words: Words | None = None) -> Backend:
+    """`session` is the voice's, and `None` for a model with only a text branch."""
     emotions, blocks = config.get("emotions"), config.get("block_samples")
-    return BlockBackend(session, emotions, blocks) if blocks else OnnxBackend(session, emotions)
+    if session is None:
+        backend = Backend(None)
+        backend.name, backend.hears_voice = OnnxBackend.name, False
+    else:
+        backend = BlockBackend(session, emotions, blocks) if blocks else OnnxBackend(session, emotions)
+    backend.words = words
+    return backend
 
 
 def load_torch_model(folder: Path) -> Any:
@@ -133,8 +154,10 @@ def load_torch_model(folder: Path) -> Any:
             model, report = ValTimingModel.from_pretrained(
                 folder, dtype=torch.float32, use_safetensors=True, attn_implementation="sdpa", output_loading_info=True
             )
-    except (OSError, RuntimeError, KeyError, ValueError, SafetensorError) as error:
+    except (OSError, ImportError, RuntimeError, KeyError, ValueError, SafetensorError) as error:
         raise ValTimingError(f"{folder}: cannot load the model: {error}") from error
     if report["missing_keys"]:
         raise ValTimingError(f"{folder}: the weights lack {min(report['missing_keys'])}, which config.json calls for")
+    if model.text_encoder and model.text_encoder.processor.tokenizer is None:
+        raise ValTimingError(f"{folder}: the model has a text branch, but its tokenizer's files are missing")
     return model

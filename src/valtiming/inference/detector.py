@@ -24,6 +24,7 @@ from valtiming.inference.decision import Decision, Policy, Reading, decide
 from valtiming.inference.hearing import heard_part
 from valtiming.inference.scorer import UtteranceScorer
 from valtiming.inference.stream import Stream
+from valtiming.inference.words import OnnxWords
 from valtiming.runtime import onnx_session
 
 BACKENDS = ("auto", "onnx", "torch")
@@ -40,7 +41,7 @@ class Detector:
         self.backend = backend.name
         self.threshold: float = config["threshold"]
         self.label_meaning: str = config["label_meaning"]
-        self.reads_words = backend.reads_words
+        self.hears_voice, self.reads_words = backend.hears_voice, backend.reads_words
         self.hearing = Hearing.of(config)
         self._backend = backend
 
@@ -57,12 +58,15 @@ class Detector:
         if not isinstance(text, str | None):
             raise ValTimingError(f"text must be one string, not {type(text).__name__}")
         voice = None
-        if samples is not None:
+        if samples is not None and self.hears_voice:
             voice = self._backend.read(Clip(heard_part(self.hearing, mono(_resampled(samples, sampling_rate)))))
         reading = self._backend.add_words(voice, text)
         if reading is None:
-            words = "no words that the model can read" if self.reads_words else "this model reads no words"
-            raise ValTimingError(f"nothing to score: there is no audio, and {words}")
+            audio = "there is no audio" if self.hears_voice else "it has no speech branch"
+            words = "there are no words that it can read" if self.reads_words else "it has no text branch"
+            raise ValTimingError(f"the model has nothing to score: {audio}, and {words}")
+        if samples is not None and not self.hears_voice:
+            self._backend.warn_once("This model has no speech branch, so it answers from the words alone.")
         return reading
 
     def detect(
@@ -88,6 +92,8 @@ class Detector:
         """
         threshold = self.threshold if threshold is None else threshold
         Policy(threshold, min_gap)  # refuses bad options before any work
+        if segments is None:
+            self._need_voice()
         blocks = _source(audio, sampling_rate)
         try:
             if segments is not None:
@@ -109,8 +115,13 @@ class Detector:
         silence: float = DEFAULT_SILENCE,
     ) -> Stream:
         """Start listening to one speaker's mono audio. The options are those of `detect`."""
+        self._need_voice()
         threshold = self.threshold if threshold is None else threshold
         return Stream(self._backend, self.hearing, sampling_rate, threshold, min_gap, silence)
+
+    def _need_voice(self) -> None:
+        if not self.hears_voice:
+            raise ValTimingError(f"{self.name} reads only words: give it a text, or segments with their transcript")
 
     def _score_segments(
         self, blocks: Callable[[], Iterable[Samples]], segments: Sequence[Segment], channel: Channel
@@ -169,18 +180,21 @@ def load(
 
 
 def _onnx(model: store.ModelName, folder: Path, config: dict[str, Any], threads: int | None) -> Backend | None:
-    path = folder / store.ONNX_FILE
-    if not path.exists():
+    paths = [folder / name for name in store.onnx_files(config)]
+    if not all(path.exists() for path in paths):
         return None
-    blocks = config.get("block_samples")
-    try:
-        session = onnx_session(path, threads or (1 if blocks else 0))
-    except Exception as error:  # ONNX Runtime's errors share no base class
-        raise ValTimingError(f"{path}: cannot be loaded; export the model again ({error})") from error
-    if session.get_modelmeta().custom_metadata_map.get(store.DIGEST_KEY) != store.digest(folder, model):
-        logger.warning("%s was made from other weights, so torch is used; `valtiming export` renews it.", path)
-        return None
-    return onnx_backend(session, config)
+    sessions, digest = {}, store.digest(folder, model)
+    for path in paths:
+        compact = config.get("block_samples") or path.name == store.WORDS_ONNX_FILE
+        try:
+            sessions[path.name] = session = onnx_session(path, threads or (1 if compact else 0))
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise ValTimingError(f"{path}: cannot be loaded; export the model again ({error})") from error
+        if session.get_modelmeta().custom_metadata_map.get(store.DIGEST_KEY) != digest:
+            logger.warning("%s was made from other weights, so torch is used; `valtiming export` renews it.", path)
+            return None
+    voice, words = sessions.get(store.ONNX_FILE), sessions.get(store.WORDS_ONNX_FILE)
+    return onnx_backend(voice, config, words and OnnxWords(words, folder / store.TOKENIZER_FILE))
 
 
 def _torch(model: store.ModelName, threads: int | None, device: str) -> Backend:

@@ -19,9 +19,11 @@ EXAMPLE = Path(__file__).parents[1] / "dialogue-ja.opus"
 EXAMPLE_TRANSCRIPT = EXAMPLE.with_suffix(".csv")
 CARD_FILE = "README.md"
 MODEL_PLACEHOLDER = '"path/to/this/model"'  # in a card's code samples; publishing puts the Hub id there
-ONNX_FILE = "model.onnx"
+ONNX_FILE, WORDS_ONNX_FILE = "model.onnx", "words.onnx"
+TOKENIZER_FILE = "tokenizer.json"
+TOKENIZER_FILES = (TOKENIZER_FILE, "tokenizer_config.json", "vocab.txt", "*.model")  # the last two for MeCab
 DIGEST_KEY = "valtiming_digest"
-FORMAT_VERSION = 2  # as in configuration_valtiming.py, which imports transformers
+FORMAT_VERSION = 3  # as in configuration_valtiming.py, which imports transformers
 
 # What an ONNX graph is built from. The threshold and the like are read from config.json, and may be edited.
 _COMPILED = ("branches", "shared_front_end", "fusion", "fusion_heads", "calibration_scale", "calibration_bias")
@@ -43,7 +45,7 @@ def find_model(model: ModelName, weights: bool = True) -> Path:
         raise ValTimingError(f"{model}: no such model folder")
     from huggingface_hub import hf_hub_download, snapshot_download
 
-    wanted = ["*.json", CARD_FILE, f"{ONNX_FILE}*", *["*.safetensors"] * weights]
+    wanted = ["*.json", CARD_FILE, f"{ONNX_FILE}*", WORDS_ONNX_FILE, *TOKENIZER_FILES, *["*.safetensors"] * weights]
     with _fetching(model):
         read_config(Path(hf_hub_download(model, "config.json")).parent)  # before gigabytes of some other model
         return Path(snapshot_download(model, allow_patterns=wanted))
@@ -87,13 +89,20 @@ def _check_settings(config: dict[str, Any], path: Path) -> None:
         raise ValTimingError(f"{path}: {key} must be {words}, but is {found}")
 
 
+def onnx_files(config: dict[str, Any]) -> list[str]:
+    """The voice and the words have a file each, since a turn's words come after its audio."""
+    text = {branch.get("modality") == "text" for branch in config.get("branches") or [{}]}
+    return [(ONNX_FILE, WORDS_ONNX_FILE)[is_text] for is_text in sorted(text)]
+
+
 def digest(folder: Path, model: ModelName = None) -> str:
     """Identifies the weights by content, since copying or downloading a folder changes its files' times.
 
     `model` is the name that `folder` was found by. A Hub model's weights need not have been downloaded.
     """
     config = read_config(folder)
-    total = hashlib.sha256(json.dumps([config.get(key) for key in _COMPILED], sort_keys=True).encode())
+    compiled = [config.get(key) for key in _COMPILED] + sorted((config.get("calibration_alone") or {}).items())
+    total = hashlib.sha256(json.dumps(compiled, sort_keys=True).encode())
     on_hub = model is not None and not Path(model).expanduser().exists() and not any(folder.glob("*.safetensors"))
     for checksum in _hub_checksums(str(model), folder.name) if on_hub else _checksums(folder):
         total.update(bytes.fromhex(checksum))

@@ -1,0 +1,1 @@
+../../../words_valtiming.py
