@@ -10,10 +10,12 @@ import valtiming
 from speech import monologue, utterance, write
 from valtiming.data_builders.schema import Row
 from valtiming.inference.store import MODEL_PLACEHOLDER, STARTER
+from valtiming.train.evaluation.baselines import fit_baselines
 from valtiming.train.evaluation.predictions import Predictions
-from valtiming.train.evaluation.summary import summarise
+from valtiming.train.evaluation.summary import System, score_split
 from valtiming.train.recipes.settings import Recipe
 from valtiming.train.runs.card import write_card
+from valtiming.train.runs.systems import corpus_notes
 
 TIMING = '"Validate" means that the training corpus labelled such an utterance as calling for validation.'
 STAGE = {"rows": {"train": 1234, "validation": 56}, "seed": 7}
@@ -29,7 +31,10 @@ def rows_of(speakers, maker=None):
 
 
 ROWS = {"train": rows_of("ab", "rule") + rows_of("c", "Tanaka"), "validation": rows_of("vwxyz", "Tanaka")}
-SUMMARY = summarise(Predictions("", ROWS["validation"], np.random.default_rng(0).random(40)), ROWS["train"])
+BASELINES = fit_baselines(ROWS["validation"], ROWS["train"], listen=False)
+ANSWERS = Predictions("", ROWS["validation"], np.random.default_rng(0).random(40), baselines=BASELINES)
+SYSTEM = System("This model", [ANSWERS])
+SUMMARY = score_split([SYSTEM], notes=corpus_notes(ROWS["train"] + ROWS["validation"], SYSTEM))
 
 
 @pytest.fixture
@@ -57,11 +62,12 @@ def test_the_card_holds_its_own_run(card):
 
 def test_scores_have_intervals_and_stand_beside_the_best_trivial_baseline(card):
     text, (low, high) = card().text, SUMMARY["intervals"]["macro_f1"]
-    assert f"| {100 * SUMMARY['macro_f1']:.1f} ({100 * low:.0f}-{100 * high:.0f}) |" in text
+    assert f"| {100 * SUMMARY['macro_f1']:.2f} ({100 * low:.0f}-{100 * high:.0f}) |" in text
     assert "resampling 5 speakers" in text
-    assert "| Duration only, on validation |" in text
+    assert "| Duration only |" in text
     assert "below the best trivial baseline (Duration only)" in text
-    assert "no event scores" in text
+    assert "the length alone predicts the label" in text
+    assert "No whole recording is scored" in text
 
 
 def test_labels_are_counted_by_maker_and_nobody_is_named(card):

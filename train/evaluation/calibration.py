@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize
 from scipy.special import expit
 
 from valtiming.errors import ValTimingError
@@ -27,6 +26,8 @@ def fit_calibration(margins: ArrayLike, labels: ArrayLike) -> tuple[float, float
 
     A margin is the validate logit minus the other. Platt's softened targets keep the fit finite on separable data.
     """
+    from scipy.optimize import minimize  # slow to import, and `evaluate` does without
+
     values = np.asarray(margins, np.float64)
     if not np.isfinite(values).all():
         raise ValTimingError("the model's outputs are not finite, so training diverged; lower the learning rate")

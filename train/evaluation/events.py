@@ -1,7 +1,7 @@
 """Scoring whole recordings through `detect`, which decides at every pause and not only where a label stands."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -51,7 +51,7 @@ def detect_tracks(detector: "Detector", rows: Iterable[Row], others: Iterable[Ro
     shared = {(row.audio, row.channel) for row in others}
     by_track = defaultdict(list)
     for row in rows:
-        if row.start is not None and row.end is not None and (row.audio, row.channel) not in shared:
+        if row.audio and row.start is not None and row.end is not None and (row.audio, row.channel) not in shared:
             by_track[row.audio, row.channel].append(row)
     if all(len(labelled) == 1 for labelled in by_track.values()):
         return []
@@ -77,8 +77,13 @@ def match(rows: Sequence[Row], decisions: Sequence[Decision]) -> Track:
 
 
 def event_scores(tracks: Sequence[Track], threshold: float) -> dict[str, Any]:
-    minutes = [minute for track in tracks for minute in _by_minute(track, threshold)]
-    counts = np.array([count for _, count in minutes])
+    """A track that several seeds or folds ran over counts once, with the mean of their counts."""
+    repeats = defaultdict(list)
+    for track in tracks:
+        repeats[track.rows[0].audio, track.rows[0].channel, _span(track.rows)].append(track)
+    blocks = [np.mean([_by_minute(track, threshold) for track in own], axis=0) for own in repeats.values()]
+    speakers = [own[0].rows[0] for own, minutes in zip(repeats.values(), blocks, strict=True) for _ in minutes]
+    counts = np.concatenate(blocks)
 
     def scores(weights: Floats) -> dict[str, Floats]:
         tp, fp, fn, length = (weights @ counts).T
@@ -90,24 +95,24 @@ def event_scores(tracks: Sequence[Track], threshold: float) -> dict[str, Any]:
             "false_per_minute": fp / length,
         }
 
-    bootstrap = bootstrap_over([row for row, _ in minutes], "minutes")
+    bootstrap = bootstrap_over(speakers, "minutes")
     values, intervals = bootstrap.estimate(scores)
     tp, fp, fn, length = counts.sum(axis=0).tolist()
     for name, mistakes in (("precision", fp), ("recall", fn)):
-        intervals[name] = at_least_wilson(intervals[name], int(tp), int(tp + mistakes))
+        intervals[name] = at_least_wilson(intervals[name], tp, tp + mistakes)
     return {
         **values,
         "intervals": intervals,
         "resampled": {"unit": bootstrap.unit, "count": bootstrap.count},
-        "counts": {"tp": int(tp), "fp": int(fp), "fn": int(fn)},
+        "counts": {"tp": round(tp), "fp": round(fp), "fn": round(fn)},
         "recordings": len({track.rows[0].audio for track in tracks}),
         "minutes": length,
         "tolerance": TOLERANCE,
     }
 
 
-def _by_minute(track: Track, threshold: float) -> Iterator[tuple[Row, list[float]]]:
-    """Cut a track into blocks of about a minute: (who speaks, [right, false, missed validations, minutes])."""
+def _by_minute(track: Track, threshold: float) -> Floats:
+    """Cut a track into blocks of about a minute: (blocks, [right, false, missed validations, minutes])."""
     start, end = _span(track.rows)
     blocks = max(round((end - start) / 60), 1)
     answers = [(d.end, hit, d.probability >= threshold) for d, hit in zip(track.decisions, track.hits, strict=True)]
@@ -117,8 +122,7 @@ def _by_minute(track: Track, threshold: float) -> Iterator[tuple[Row, list[float
         [time for time, hit, said in answers if hit and not said] + list(track.missed),
     )
     counts = [np.histogram(np.clip(times, start, end), blocks, (start, end))[0] for times in outcomes]
-    for block in zip(*counts, strict=True):
-        yield track.rows[0], [*block, (end - start) / 60 / blocks]
+    return np.column_stack([*counts, np.full(blocks, (end - start) / 60 / blocks)])
 
 
 def _span(rows: Sequence[Row]) -> tuple[float, float]:

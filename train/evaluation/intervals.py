@@ -1,6 +1,7 @@
 """95% intervals and the paired test, by resampling whole pairs or speakers where there are enough of them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
@@ -13,6 +14,7 @@ _TAIL = 0.025
 _WEIGHTS_AT_ONCE = 640_000
 
 Interval = tuple[float, float]
+Test = dict[str, Any]  # `difference`, `interval` and `p_value`
 Statistic = Callable[[Floats], dict[str, Floats]]  # row weights (weightings, rows) -> one value a weighting
 
 
@@ -43,42 +45,54 @@ class Bootstrap:
         for statistic, results in batches.items():
             self._draws[statistic] = {name: np.concatenate([part[name] for part in results]) for name in results[0]}
 
-    def estimate(self, statistic: Statistic) -> tuple[dict[str, float | None], dict[str, Interval | None]]:
-        """Each value on the rows as they are, and its interval; None with too few units to resample.
+    def estimate(self, *seeds: Statistic) -> tuple[dict[str, float | None], dict[str, Interval | None]]:
+        """Each value on the rows as they are, averaged over `seeds`, and its interval; None with too few units.
 
         Plain percentiles are too narrow for a few speakers, so they are moved outward to match Student's t.
         """
-        self.resample(statistic)
-        values, draws = _value_and_draws(self._draws[statistic])
-        tail = ndtr(-self._reach())
-        intervals: dict[str, Interval | None] = dict.fromkeys(values)
-        for name, value in values.items():
-            if value is not None and self.count >= MIN_CLUSTERS:
-                low, high = np.quantile(draws[name], [tail, 1 - tail])
-                intervals[name] = (min(float(low), value), max(float(high), value))
+        freedom = max(self.count - 1, 1)
+        tail = ndtr(-stdtrit(freedom, 1 - _TAIL) * np.sqrt(self.count / freedom))
+        values: dict[str, float | None] = {}
+        intervals: dict[str, Interval | None] = {}
+        for name, draws in self._stacked(seeds).items():
+            mean = draws.mean(axis=0)
+            values[name], intervals[name] = defined(mean[0]), None
+            if values[name] is not None and self.count >= MIN_CLUSTERS:
+                low, high = np.nanquantile(mean[1:], [tail, 1 - tail])
+                intervals[name] = (float(min(low, mean[0])), float(max(high, mean[0])))
         return values, intervals
 
-    def paired_test(self, first: Statistic, second: Statistic) -> dict[str, dict[str, object] | None]:
-        """For each value, `first` minus `second`, with its interval and the two-sided p of a t-test on that."""
-        self.resample(first, second)
-        others = self._draws[second]
-        values, draws = _value_and_draws({name: own - others[name] for name, own in self._draws[first].items()})
-        tests: dict[str, dict[str, object] | None] = dict.fromkeys(values)
-        for name, value in values.items():
-            if value is not None and self.count >= MIN_CLUSTERS:
-                spread = max(float(draws[name].std()), 1e-12)
-                t = abs(value) / (spread * np.sqrt(self.count / (self.count - 1)))
-                tests[name] = {
-                    "difference": value,
-                    "interval": (value - self._reach() * spread, value + self._reach() * spread),
-                    "p_value": float(2 * stdtr(self.count - 1, -t)),
-                }
+    def paired_test(
+        self, first: Sequence[Statistic], second: Sequence[Statistic], *, seeded: bool = True
+    ) -> dict[str, Test | None]:
+        """For each value, the mean of `first`'s seeds minus that of `second`'s, with a two-sided t-test.
+
+        The variance is that of the resamples plus that of the seeds, with Satterthwaite's degrees of freedom. A
+        system with one seed is taken to vary as the other does, unless `second` is not `seeded`, as a baseline is not.
+        """
+        self.resample(*first, *second)
+        tests: dict[str, Test | None] = {}
+        for (name, own), other in zip(self._stacked(first).items(), self._stacked(second).values(), strict=True):
+            gaps = own.mean(axis=0) - other.mean(axis=0)
+            if np.isnan(gaps[0]) or self.count < MIN_CLUSTERS:
+                tests[name] = None
+                continue
+            variance = max(np.nanvar(gaps[1:]) * self.count / (self.count - 1), 1e-24)
+            doubt = variance**2 / (self.count - 1)
+            for draws, rival in ((own, other), (other, own)):
+                if (seeds := len(draws)) > 1:
+                    between = draws[:, 0].var(ddof=1) * (1 / seeds + (seeded and len(rival) == 1))
+                    variance, doubt = variance + between, doubt + between**2 / (seeds - 1)
+            gap, error, freedom = float(gaps[0]), np.sqrt(variance), variance**2 / doubt
+            reach = float(stdtrit(freedom, 1 - _TAIL) * error)
+            p = float(2 * stdtr(freedom, -abs(gap) / error))
+            tests[name] = {"difference": gap, "interval": (gap - reach, gap + reach), "p_value": p}
         return tests
 
-    def _reach(self) -> float:
-        """Half of the interval's width, in bootstrap standard deviations."""
-        freedom = max(self.count - 1, 1)
-        return float(stdtrit(freedom, 1 - _TAIL) * np.sqrt(self.count / freedom))
+    def _stacked(self, seeds: Sequence[Statistic]) -> dict[str, Floats]:
+        """(seeds, 1 + resamples) for each value. The first column is on the rows as they are."""
+        self.resample(*seeds)
+        return {name: np.stack([self._draws[seed][name] for seed in seeds]) for name in self._draws[seeds[0]]}
 
     def _weightings(self) -> Iterator[np.ndarray]:
         """The rows as they are, and then the resamples, in small batches. float32 holds their counts exactly."""
@@ -91,12 +105,16 @@ class Bootstrap:
             yield times_drawn.T.take(self._cluster, axis=0).T  # laid out as `Scorer` reads it
 
 
-def _value_and_draws(results: Mapping[str, Floats]) -> tuple[dict[str, float | None], dict[str, Floats]]:
-    values = {name: defined(result[0]) for name, result in results.items()}
-    return values, {name: result[1:][~np.isnan(result[1:])] for name, result in results.items()}
+def correct_for_many(tests: Sequence[Test | None]) -> None:
+    """Holm's correction, in place, so that the chance of any false finding among `tests` stays under the level."""
+    family, highest = [test for test in tests if test], 0.0
+    for test in family:
+        test.setdefault("uncorrected_p_value", test["p_value"])
+    for rank, test in enumerate(sorted(family, key=lambda test: test["uncorrected_p_value"])):
+        test["p_value"] = highest = max(highest, min(test["uncorrected_p_value"] * (len(family) - rank), 1.0))
 
 
-def at_least_wilson(interval: Interval | None, successes: int, trials: int) -> Interval | None:
+def at_least_wilson(interval: Interval | None, successes: float, trials: float) -> Interval | None:
     """Widen a proportion's interval to Wilson's. Resampling alone would call 6 right out of 6 a certainty."""
     if interval is None or not trials:
         return interval

@@ -1,6 +1,5 @@
 """The baseline that hears only pitch, loudness and speaking rate."""
 
-import random
 from collections.abc import Sequence
 
 import librosa
@@ -11,25 +10,24 @@ from tqdm import tqdm
 
 from valtiming.audio.samples import SAMPLE_RATE, Samples
 from valtiming.data_builders.schema import Row
+from valtiming.train.data.cache import file_stamp
 from valtiming.train.data.clips import read_clips
 from valtiming.train.evaluation.metrics import Flags, Floats
-from valtiming.train.evaluation.predictions import Predictions
-from valtiming.train.evaluation.trivial import fitted
 
-MOST_TRAINING_ROWS = 1000  # plenty for nine features, and each costs its decoding
 _SECONDS = 10  # of an utterance's end
 _FRAME, _HOP = 512, 320
 _SPOKEN = 25  # dB under the loudest frame
 _ENDING = SAMPLE_RATE // 2 // _HOP  # frames
 
+_measured: dict[str, list[float]] = {}  # each split, seed and fold asks about the same rows
 
-def prosody_baseline(rows: Sequence[Row], training_rows: Sequence[Row] = ()) -> Predictions | None:
-    """A logistic regression on `measure`."""
-    training_rows = random.Random(0).sample(list(training_rows), min(len(training_rows), MOST_TRAINING_ROWS))
-    everyone = [*rows, *training_rows]
-    clips = tqdm(read_clips(everyone), "Prosody", len(everyone), disable=None, leave=False)
-    features = {index: measure(samples) for index, samples in clips}
-    return fitted("prosody", _regress, np.array([features[index] for index in sorted(features)]), rows, training_rows)
+
+def measure_rows(rows: Sequence[Row]) -> Floats:
+    keys = [repr((file_stamp(row.recording), row.channel, row.start, row.end)) for row in rows]
+    new = [(key, row) for key, row in zip(keys, rows, strict=True) if key not in _measured]
+    for index, samples in tqdm(read_clips(row for _, row in new), "Prosody", len(new), disable=None, leave=False):
+        _measured[new[index][0]] = measure(samples)
+    return np.array([_measured[key] for key in keys])
 
 
 def measure(samples: Samples) -> list[float]:
@@ -51,7 +49,7 @@ def _contour(values: Floats) -> list[float]:
     return [middle, high - low, slope, np.median(values[-_ENDING:]) - middle]
 
 
-def _regress(features: Floats, known: Flags, labels: Flags) -> Floats:
+def regress(features: Floats, known: Flags, labels: Flags) -> Floats:
     if labels.all() or not labels.any():
         return np.full(len(features), labels.mean())
     standard = StandardScaler().fit(features[known]).transform(features)

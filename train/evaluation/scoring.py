@@ -1,8 +1,9 @@
-"""Running detectors over a corpus's rows, and gathering all that is said of them."""
+"""Running a detector over a corpus's rows."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from itertools import chain
 
 import numpy as np
 from tqdm import tqdm
@@ -12,9 +13,10 @@ from valtiming.data_builders.schema import Row
 from valtiming.errors import ValTimingError
 from valtiming.inference.detector import Detector
 from valtiming.train.data.clips import read_clips
-from valtiming.train.evaluation.events import Track, detect_tracks, event_scores
-from valtiming.train.evaluation.predictions import Predictions, pooled
-from valtiming.train.evaluation.summary import Summary, compare, summarise
+from valtiming.train.evaluation.events import Track, detect_tracks
+from valtiming.train.evaluation.predictions import INPUTS, Predictions
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -25,65 +27,38 @@ class Selection:
 
 
 def predict(detector: Detector, rows: Sequence[Row], threshold: float | None = None) -> Predictions:
-    probabilities = np.empty(len(rows))
-    for index, samples in tqdm(read_clips(rows), "Utterances", len(rows), disable=None, leave=False):
+    """From whichever of its voice and its words a row has, and the model takes."""
+    spoken = [index for index, row in enumerate(rows) if row.audio and detector.hears_voice]
+    typed = sorted(set(range(len(rows))) - set(spoken))
+    if typed and not detector.reads_words:
+        raise ValTimingError(f"{rows[typed[0]].source}: this row has no audio, and {detector.name} reads no words")
+    clips = ((spoken[at], samples) for at, samples in read_clips(rows[index] for index in spoken))
+    answers, unread = np.full((len(rows), 3), np.nan), []
+    inputs = chain(clips, ((index, None) for index in typed))
+    for index, samples in tqdm(inputs, "Utterances", len(rows), disable=None, leave=False):
+        row = rows[index]
         try:
-            probabilities[index] = detector.score(samples, SAMPLE_RATE)
+            reading = detector.analyze(samples, SAMPLE_RATE, row.text if detector.reads_words else None)
+            answers[index] = reading.probability, reading.voice_probability, reading.words_probability
         except ValTimingError as error:
-            raise ValTimingError(f"{rows[index].source}: {rows[index].audio}: {error}") from error
-    return Predictions(detector.name, rows, probabilities, detector.threshold if threshold is None else threshold)
+            if samples is not None:
+                raise ValTimingError(f"{row.source}: {row.audio}: {error}") from error
+            answers[index, 0] = 0
+            unread.append(row.source)
+    if len(unread) == len(rows):
+        raise ValTimingError(f"{unread[0]}: {detector.name} needs words, and no row has a `text` that it can read")
+    if unread:
+        message = "%s can read no words in %d rows (first at %s), so they count as not validated."
+        logger.warning(message, detector.name, len(unread), unread[0])
+    alone = dict(zip(INPUTS, answers.T[1:], strict=True)) if detector.reads_words and detector.hears_voice else {}
+    threshold = detector.threshold if threshold is None else threshold
+    return Predictions(detector.name, rows, answers[:, 0], threshold, alone=alone)
 
 
-def evaluate_detectors(
-    folds: Sequence[tuple[Callable[[], Sequence[Detector]], Selection]], threshold: float | None = None
-) -> tuple[Summary, list[Predictions]]:
-    """The first detector's summary, with the second, if there is one, as its comparison.
-
-    Each fold is a function that loads its detectors, and the rows for them to score. Several folds are pooled.
-    """
-    from valtiming.train.evaluation.prosody import prosody_baseline  # librosa is slow to import
-
-    scored = [[_score(detector, selection, threshold) for detector in load()] for load, selection in folds]
-    by_system = list(zip(*scored, strict=True))
-    systems = [pooled(_name(own), [one.predictions for one in own]) for own in by_system]
-    training = folds[0][1].others if len(folds) == 1 else []  # one fold's training rows are another's test rows
-    summary = summarise(systems[0], training, prosody_baseline(systems[0].rows, training))
-    parts = [summary]
-    if len(systems) > 1:
-        summary["comparison"] = compare(*systems)
-        parts.append(summary["comparison"])
-    for part, own in zip(parts, by_system, strict=True):
-        tracks = [track for one in own for track in one.tracks]
-        part["events"] = event_scores(tracks, 0.5) if tracks else None
-        part["label_meaning"] = own[0].label_meaning
-    notes = dict.fromkeys(note for _, selection in folds for note in selection.notes)
-    summary["notes"] = [*notes, *(one.label_meaning for one in scored[0] if one.is_starter)]
-    if not summary["events"]:
-        summary["notes"].append(
-            "No whole recording is held out, so these are scores on cut utterances. "
-            "In use, a detector decides at every pause, and has more chances to validate falsely."
-        )
-    return summary, systems
-
-
-class _Scored(NamedTuple):
-    predictions: Predictions
-    tracks: list[Track]  # with probabilities of 0 or 1, so that folds with thresholds of their own can be pooled
-    label_meaning: str
-    is_starter: bool
-
-
-def _score(detector: Detector, selection: Selection, threshold: float | None) -> _Scored:
-    predictions = predict(detector, selection.rows, threshold)
-
-    def answered(track: Track) -> Track:
-        decisions = [replace(d, probability=float(d.probability >= predictions.threshold)) for d in track.decisions]
-        return replace(track, decisions=decisions)
-
-    tracks = list(map(answered, detect_tracks(detector, selection.rows, selection.others)))
-    return _Scored(predictions, tracks, detector.label_meaning, detector.is_starter)
-
-
-def _name(folds: Sequence[_Scored]) -> str:
-    names = list(dict.fromkeys(one.predictions.name for one in folds))
-    return names[0] + f" and {len(names) - 1} more" * (len(names) > 1)
+def answer_tracks(detector: Detector, selection: Selection, threshold: float | None = None) -> list[Track]:
+    """The selection's whole recordings, with each decision's probability made 0 or 1."""
+    cut = detector.threshold if threshold is None else threshold
+    return [
+        replace(track, decisions=[replace(one, probability=float(one.probability >= cut)) for one in track.decisions])
+        for track in (detect_tracks(detector, selection.rows, selection.others) if detector.hears_voice else ())
+    ]

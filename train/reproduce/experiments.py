@@ -1,7 +1,8 @@
 """Running one experiment, on every fold, in a reproduction's folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,15 @@ import numpy as np
 from valtiming.data_builders.drafting.endpoint import Endpoint
 from valtiming.errors import ValTimingError
 from valtiming.train.data.corpora import Splits
-from valtiming.train.evaluation.predictions import Predictions, pooled
-from valtiming.train.evaluation.predictions_file import read_predictions
+from valtiming.train.evaluation.baselines import fit_baselines
+from valtiming.train.evaluation.predictions import Predictions, pool_folds
+from valtiming.train.evaluation.predictions_file import Seeds
 from valtiming.train.recipes.settings import BranchSettings, Recipe
 from valtiming.train.reproduce.baselines.llm import ask_llm
 from valtiming.train.reproduce.baselines.text import fine_tune_text
 from valtiming.train.reproduce.rows import DEFAULT_MODELS, Experiment, Fused, Llm, PlainSpeech, Text
 from valtiming.train.runs.borrowing import run_borrowing
+from valtiming.train.runs.repeats import read_run
 
 
 @dataclass(frozen=True)
@@ -41,17 +44,30 @@ class Bench:
     folds: Sequence[Splits]
     baselines: Baselines
 
-    def run(self, name: str, experiment: Experiment) -> tuple[Predictions, dict[str, Any]]:
-        """The answers on the test rows, and what else the tables say of them, such as the model that ran."""
+    @cached_property
+    def trivial(self) -> Mapping[str, Predictions]:
+        """The baselines that need no model, fitted on each fold's training rows."""
+        parts = [(splits["test"], fit_baselines(splits["test"], splits["train"])) for splits in self.folds]
+        return pool_folds([Predictions("", rows, np.zeros(len(rows)), baselines=own) for rows, own in parts])[
+            0
+        ].baselines
+
+    @property
+    def seeds(self) -> list[int]:
+        return sorted(set(self.recipe.seeds)) or [self.recipe.seed]
+
+    def run(self, name: str, experiment: Experiment) -> tuple[Seeds, dict[str, Any]]:
+        """Each seed's answers on the test rows, and what else the tables say of them, such as the model that ran."""
         if isinstance(experiment, Fused):
             return self._speech(name, self.fused_recipe(experiment))
-        model = self.baselines.named(experiment) or DEFAULT_MODELS[experiment.family]
+        model = self.baselines.named(experiment) or DEFAULT_MODELS.get(experiment.family)
         if isinstance(experiment, PlainSpeech):
             return self._speech(name, self._with_timing(branches={"speech": BranchSettings(source=model)}))
         self._need_transcripts()
         if isinstance(experiment, Text):
-            parts = [fine_tune_text(str(model), splits, self.recipe.timing, self.recipe.seed) for splits in self.folds]
-            return pooled(name, parts), {"model": model}
+            return self._each(lambda splits, seed: fine_tune_text(str(model), splits, self.recipe.timing, seed)), {
+                "model": model
+            }
         return self._llm(name, experiment)
 
     def fused_recipe(self, experiment: Fused) -> Recipe:
@@ -66,33 +82,35 @@ class Bench:
         timing = self.recipe.timing.model_copy(update={"branches": branches, "fusion": fusion})
         return self.recipe.model_copy(update={"timing": timing})
 
-    def _speech(self, name: str, recipe: Recipe) -> tuple[Predictions, dict[str, Any]]:
+    def _speech(self, name: str, recipe: Recipe) -> tuple[Seeds, dict[str, Any]]:
         """Stages 1 and 2 train once, in `stages`, for all rows."""
         folder, needs = self.output / "rows" / name / "run", recipe.needs("timing")
         for branch, settings in recipe.timing.used_branches.items():
             if branch != "speech" and branch not in needs and not settings.source:
                 raise ValTimingError(f"the recipe turns the {branch} stage off; add {branch}.enabled=true")
-        repeats = [f"fold-{fold}" for fold in range(recipe.folds)] if recipe.folds else [""]
         run_borrowing(recipe, folder, self.output / "stages")
-        parts = [read_predictions(folder / repeat / "timing" / "predictions-test.csv") for repeat in repeats]
-        return pooled(name, parts), {"model": _backbones(recipe)}
+        return read_run(folder, "test", recipe.seeds), {"model": _backbones(recipe)}
 
-    def _llm(self, name: str, experiment: Llm) -> tuple[Predictions, dict[str, Any]]:
+    def _llm(self, name: str, experiment: Llm) -> tuple[Seeds, dict[str, Any]]:
         endpoint = self.baselines.endpoints.get(experiment.family)
         if not endpoint:
             raise ValTimingError(f"no endpoint was named (--{experiment.family}-url)")
-        cache, seed = self.output / "replies", self.recipe.seed
-        answers = [
-            answer
-            for splits in self.folds
-            for answer in ask_llm(endpoint, splits["test"], splits["train"], experiment.shots, cache, seed)
-        ]
-        unparseable = answers.count(None)
-        if unparseable == len(answers):
+        replies: list[bool | None] = []
+
+        def ask(splits: Splits, seed: int) -> Predictions:
+            answers = ask_llm(
+                endpoint, splits["test"], splits["train"], experiment.shots, self.output / "replies", seed
+            )
+            replies.extend(answers)
+            return Predictions(name, splits["test"], np.array([float(bool(answer)) for answer in answers]))
+
+        seeds = self._each(ask)
+        if (unparseable := replies.count(None)) == len(replies):
             raise ValTimingError(f"none of the {unparseable} replies of {endpoint.model} was yes or no")
-        rows = [row for splits in self.folds for row in splits["test"]]
-        predictions = Predictions(name, rows, np.array([float(bool(answer)) for answer in answers]))
-        return predictions, {"model": endpoint.model, "unparseable": unparseable}
+        return seeds, {"model": endpoint.model, "unparseable": unparseable}
+
+    def _each(self, answer: Callable[[Splits, int], Predictions]) -> Seeds:
+        return [one for seed in self.seeds for one in pool_folds([answer(splits, seed) for splits in self.folds])]
 
     def _need_transcripts(self) -> None:
         rows = [row for part in self.folds[0].values() for row in part]

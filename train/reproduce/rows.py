@@ -8,14 +8,12 @@ from valtiming.errors import ValTimingError
 SCORES = ("v_precision", "v_f1", "nv_f1", "macro_f1")
 PROPOSED = "proposed"
 
-# The paper names only families. Plain HuBERT is by default the recipe's own backbone.
+# The paper names only families. Plain HuBERT is by default the recipe's own backbone. An LLM has no default.
 DEFAULT_MODELS = {
     "hubert": None,
     "xlsr": "jonatasgrosman/wav2vec2-large-xlsr-53-japanese",
     "bert": "tohoku-nlp/bert-base-japanese-v3",
     "modernbert": "sbintuitions/modernbert-ja-130m",
-    "llama": "meta-llama/Llama-3.1-8B-Instruct",
-    "gpt": "gpt-4.1-nano",
 }
 
 

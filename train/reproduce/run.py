@@ -14,14 +14,13 @@ from valtiming.errors import ValTimingError
 from valtiming.files import write_json, write_text
 from valtiming.train.data.cache import file_stamp, key_of
 from valtiming.train.data.stages import stage_rows
-from valtiming.train.evaluation.predictions_file import read_predictions, write_predictions
+from valtiming.train.evaluation.predictions_file import read_seeds, write_predictions
 from valtiming.train.recipes.loading import absolute_paths
 from valtiming.train.recipes.migration import earlier_identities
 from valtiming.train.recipes.settings import Recipe
 from valtiming.train.reproduce.experiments import Baselines, Bench
-from valtiming.train.reproduce.render import as_latex, as_markdown
-from valtiming.train.reproduce.results import Outcome, Results, gather
 from valtiming.train.reproduce.rows import EXPERIMENTS, Fused, Llm, Text
+from valtiming.train.reproduce.tables import Outcome, Results, as_latex, as_markdown, gather
 from valtiming.train.runs.folder import check_free, locked
 
 _RENDERED = {"tables.md": as_markdown, "tables.tex": as_latex}
@@ -43,7 +42,7 @@ def reproduce(
     with locked(output):
         stamps = _stamps(bench, [name for name in EXPERIMENTS if name in rows or _record(bench, name).exists()])
         outcomes = {name: _earlier(bench, name, stamps.get(name, [])) for name in EXPERIMENTS}
-        waiting = [name for name in rows if not outcomes[name].predictions]
+        waiting = [name for name in rows if not outcomes[name].seeds]
         outcomes |= dict.fromkeys(waiting, Outcome(reason="not reached yet; the same command resumes"))
         kept = [] if recipe.overwrite else _edited_tables(output)
         results = _write_tables(bench, outcomes, kept)
@@ -52,15 +51,14 @@ def reproduce(
             outcomes[name] = _attempt(bench, name, stamps[name][0])
             results = _write_tables(bench, outcomes, kept)
         for name in kept:
-            logger.warning("%s has been edited, so it is left as it is. --overwrite writes it anew.", output / name)
+            message = "%s was edited, or written by another version, so it is kept. --overwrite writes it anew."
+            logger.warning(message, output / name)
         if scratch:
             shutil.rmtree(output / "cache", ignore_errors=True)
     return results
 
 
 def _for_tables(recipe: Recipe, output: Path) -> Recipe:
-    if recipe.seeds:
-        raise ValTimingError("reproduce takes one seed: give seed=N, and seeds=[], with an output folder for each")
     if recipe.timing.init_from or not recipe.timing.enabled:
         raise ValTimingError("reproduce trains the timing stage anew: it must be enabled, and have no init_from")
     distil = recipe.distil.model_copy(update={"enabled": False})
@@ -81,9 +79,10 @@ def _stamps(bench: Bench, names: Sequence[str]) -> dict[str, list[str]]:
             return [""] * len(forms)
         columns = ("start", "end", "channel", "label", "emotion", "sentiment", *["text"] * with_text)
         data = {
-            split: [(file_stamp(r.audio), *attrgetter(*columns)(r)) for r in rows] for split, rows in splits.items()
+            split: [(r.audio and file_stamp(r.audio), *attrgetter(*columns)(r)) for r in rows]
+            for split, rows in splits.items()
         }
-        return [key_of(form, data, recipe.seed, recipe.folds) for form in forms]
+        return [key_of(form, data, recipe.seeds or recipe.seed, recipe.folds) for form in forms]
 
     stamps = {}
     for name in names:
@@ -111,19 +110,20 @@ def _earlier(bench: Bench, name: str, stamps: Sequence[str]) -> Outcome:
     named = bench.baselines.named(EXPERIMENTS[name][0])
     if named and named not in (record["named"], record["details"]["model"]):
         raise ValTimingError(f"{folder} was run with {record['details']['model']}, not {named}; {advice}")
-    return Outcome(replace(read_predictions(folder / "predictions.csv"), name=name), record["details"])
+    return Outcome(read_seeds(folder / "predictions.csv")[""], record["details"])
 
 
 def _attempt(bench: Bench, name: str, stamp: str) -> Outcome:
     experiment, path = EXPERIMENTS[name][0], _record(bench, name)
     try:
-        predictions, details = bench.run(name, experiment)
+        seeds, details = bench.run(name, experiment)
     except ValTimingError as error:
         logger.warning("%s is not run: %s", name, error)
         return Outcome(reason=str(error))
-    write_predictions(path.with_name("predictions.csv"), predictions)
+    seeds = [replace(one, baselines=bench.trivial) for one in seeds]
+    write_predictions(path.with_name("predictions.csv"), {"": seeds})
     write_json(path, {"stamp": stamp, "named": bench.baselines.named(experiment), "details": details})
-    return Outcome(predictions, details)
+    return Outcome(seeds, details)
 
 
 def _edited_tables(output: Path) -> list[str]:
@@ -137,7 +137,7 @@ def _edited_tables(output: Path) -> list[str]:
 
 
 def _write_tables(bench: Bench, outcomes: dict[str, Outcome], kept: Sequence[str]) -> Results:
-    results = gather(outcomes, bench.recipe, bench.folds)
+    results = gather(outcomes, bench)
     write_json(bench.output / "tables.json", results)
     for name in _RENDERED.keys() - kept:
         write_text(bench.output / name, _RENDERED[name](results))

@@ -6,18 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from valtiming.errors import ValTimingError
 from valtiming.files import write_json
 from valtiming.train.data.stages import stage_rows
-from valtiming.train.evaluation.predictions import pooled
-from valtiming.train.evaluation.predictions_file import read_predictions
-from valtiming.train.evaluation.summary import scores_with_intervals
+from valtiming.train.evaluation.summary import System, score_split
 from valtiming.train.recipes.loading import absolute_paths
 from valtiming.train.recipes.settings import STAGES, Recipe
 from valtiming.train.runs.borrowing import run_borrowing
 from valtiming.train.runs.folder import check_free, claim
+from valtiming.train.runs.repeats import read_run
 
 SCORES = ("roc_auc", "macro_f1")
 
@@ -46,8 +43,10 @@ def learning_curve(recipe: Recipe, output: Path, sizes: Sequence[int]) -> list[d
     for size, one in points.items():
         folder = output / f"rows-{size}"
         run_borrowing(one, folder, output / "stages")
-        runs = [folder / f"seed-{seed}" for seed in dict.fromkeys(recipe.seeds)] or [folder]
-        curve.append({"training_rows": size, "split": split, **_scores(runs, recipe.folds, last, split)})
+        summary = score_split([System(folder.name, read_run(folder, split, recipe.seeds))])
+        point = {key: summary[key] for key in ("utterances", *SCORES)}
+        intervals = {key: summary["intervals"][key] for key in SCORES}
+        curve.append({"training_rows": size, "split": split, **point, "intervals": intervals})
     if os.environ.get("RANK", "0") == "0":
         write_json(output / "curve.json", curve)
         if scratch:
@@ -60,21 +59,3 @@ def _limited(recipe: Recipe, names: Sequence[str], size: int) -> Recipe:
     for name in names:
         recipe.stage(name).data.limit = size
     return recipe
-
-
-def _scores(runs: Sequence[Path], folds: int | None, stage: str, split: str) -> dict[str, Any]:
-    """Folds are pooled. Over seeds, the scores and the ends of their intervals are averaged."""
-    found = []
-    for run in runs:
-        folders = [run / f"fold-{fold}" for fold in range(folds)] if folds else [run]
-        parts = [read_predictions(folder / stage / f"predictions-{split}.csv") for folder in folders]
-        found.append(scores_with_intervals(pooled(run.name, parts)))
-
-    def averaged(values: list[Any]) -> Any:
-        return None if None in values else np.mean(values, axis=0).tolist()
-
-    return {
-        "utterances": found[0]["utterances"],
-        **{key: averaged([scores[key] for scores in found]) for key in SCORES},
-        "intervals": {key: averaged([scores["intervals"][key] for scores in found]) for key in SCORES},
-    }

@@ -157,35 +157,6 @@ def select_rows(data: Data, split: str, models: Sequence[Path], inputs: Sequence
     return Selection(scored, others, notes)
 
 
-def by_fold(models: Sequence[str | None]) -> list[list[str | None]]:
-    """The models to score together: as they are or, where one is a cross-validation's folder, fold by fold."""
-    folds = [list(map(str, _fold_runs(Path(model).expanduser()))) if model else [] for model in models]
-    if len(counts := {len(runs) for runs in folds if runs}) > 1:
-        raise ValTimingError(f"{' and '.join(map(str, models))} have different numbers of folds")
-    pairs = list(zip(models, folds, strict=True))
-    return [[runs[fold] if runs else model for model, runs in pairs] for fold in range(max(counts, default=1))]
-
-
-def prediction_tables(folder: Path, split: str) -> list[str]:
-    runs = [Run.of(run / "model") for run in _fold_runs(folder) or [folder]]
-    tables = [run.table(split) for run in runs if run]
-    if not (tables and all(table.exists() for table in tables)):
-        raise ValTimingError(f"{folder}: not a table, nor a training run that has scored its {split} split")
-    return list(map(str, tables))
-
-
-def _fold_runs(folder: Path) -> list[Path]:
-    """The runs of a cross-validation, in order; empty for any other folder."""
-    if seeds := sorted(path for path in folder.glob("seed-*") if any(path.glob("**/recipe.yaml"))):
-        raise ValTimingError(f"{folder} holds a run for each seed; name one of them, such as {seeds[0]}")
-    recipes = sorted(folder.glob("fold-*/recipe.yaml"))
-    folds = [folder / f"fold-{number}" for number in range(load_recipe(recipes[0]).folds or 0)] if recipes else []
-    for run in folds:
-        if not Run.of(run / "model"):
-            raise ValTimingError(f"{run} is not finished; run the same training command to resume")
-    return folds
-
-
 def _as_given(data: Data, inputs: Sequence[str] = INPUTS) -> list[Row]:
     """With these ratios, only the corpus's own split column takes a row out of train."""
     splits = load_splits(data.model_copy(update={"ratios": [1, 0, 0], "sample": None}), inputs=inputs)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,21 @@ import torch
 
 from valtiming.data_builders.corpus import LAYOUTS
 from valtiming.data_builders.record import Record
-from valtiming.data_builders.schema import SPLITS
+from valtiming.data_builders.schema import SPLITS, Splits
 from valtiming.files import replacing, write_json
+from valtiming.inference import store
 from valtiming.inference.detector import load
-from valtiming.train.data.corpora import Splits
-from valtiming.train.evaluation.events import detect_tracks, event_scores
-from valtiming.train.evaluation.predictions_file import read_predictions
-from valtiming.train.evaluation.summary import Summary, summarise
+from valtiming.train.evaluation.baselines import fit_baselines
+from valtiming.train.evaluation.metrics import TITLES
+from valtiming.train.evaluation.predictions_file import read_predictions, write_predictions
+from valtiming.train.evaluation.scoring import Selection, answer_tracks, predict
+from valtiming.train.evaluation.summary import Summary, System, score_split
 from valtiming.train.recipes.settings import STAGES, Recipe
 from valtiming.train.runs.card import write_card
 from valtiming.train.runs.folder import RunFolder
 from valtiming.train.runs.held_out import record_of
 from valtiming.train.runs.plan import Step
+from valtiming.train.runs.systems import corpus_notes
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +42,8 @@ def store_result(
     name, result = step.name, folder.result(step.name)
     if folder.metrics(name) and not folder.may_replace(name):  # its test split has been scored afterwards
         logger.info("%s may have been edited, so it is left as it is. Its card lacks the test scores.", result)
+        if name in STAGES[2:]:
+            _score(folder.path / name, metrics, step.rows, None, device)
     else:
         if not folder.may_replace(name):  # it was edited while this stage trained
             aside = next(path for n in count(1) if not (path := result.with_name(f"{result.name}-{n}")).exists())
@@ -46,9 +52,7 @@ def store_result(
             save(scratch)
             _record(recipe, folder, step).write(scratch)
             if name in STAGES[2:]:
-                splits: list[str] = [split for split in SPLITS[1:] if split in metrics]
-                summaries = {split: _summary(folder.path / name, split, step.rows) for split in splits}
-                summaries[splits[-1]]["events"] = _events(scratch, splits[-1], step.rows, device)
+                summaries = _score(folder.path / name, metrics, step.rows, scratch, device)
                 write_card(scratch, recipe, {**folder.all_metrics(), name: metrics}, step.rows, summaries)
             folder.note_written(name, scratch)
             if result.exists():
@@ -63,15 +67,25 @@ def _record(recipe: Recipe, folder: RunFolder, step: Step) -> Record:
     return record
 
 
-def _summary(stage: Path, split: str, rows: Splits) -> Summary:
-    labelled = [row for row in rows["train"] if row.label is not None]
-    return summarise(read_predictions(stage / f"predictions-{split}.csv"), labelled)
+def _score(
+    stage: Path, metrics: dict[str, Any], rows: Splits, model: Path | None, device: torch.device
+) -> dict[str, Summary]:
+    """Score each split as `evaluate` will, and leave the baselines' answers in its table for that.
 
-
-def _events(model: Path, split: str, rows: Splits, device: torch.device) -> Summary | None:
-    """From the saved model, as it will be used."""
-    if all(row.start is None for row in rows[split]):
-        return None
-    detector = load(model, device=str(device))
-    tracks = detect_tracks(detector, rows[split], [row for name in rows if name != split for row in rows[name]])
-    return event_scores(tracks, detector.threshold) if tracks else None
+    The saved `model` answers again, since int8 and mixed precision each move a probability a little.
+    """
+    splits = [split for split in SPLITS[1:] if split in metrics]
+    everyone = [row for part in rows.values() for row in part]
+    detector = load(model, device="cpu" if (model / store.ONNX_FILE).exists() else str(device)) if model else None
+    summaries = {}
+    for split in splits:
+        table = stage / f"predictions-{split}.csv"
+        answers = predict(detector, rows[split]) if detector else read_predictions(table)
+        answers = replace(answers, rows=rows[split], baselines=fit_baselines(rows[split], rows["train"]))
+        write_predictions(table, {"": [answers]})
+        selection = Selection(rows[split], [row for name in rows if name != split for row in rows[name]])
+        tracks = answer_tracks(detector, selection) if detector and split == splits[-1] else []
+        system = System("This model", [answers], tracks)
+        summaries[split] = score_split([system], notes=corpus_notes(everyone, system))
+        metrics[split] |= {key: summaries[split][key] for key in TITLES}
+    return summaries

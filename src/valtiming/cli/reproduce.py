@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         baselines.add_argument(
             f"--{family}-url", metavar="URL", help="an OpenAI-compatible endpoint, which is sent the transcripts"
         )
-        baselines.add_argument(f"--{family}-model", metavar="NAME", help=f"(default: {DEFAULT_MODELS[family]})")
+        baselines.add_argument(f"--{family}-model", metavar="NAME", help="the name that the endpoint knows it by")
         baselines.add_argument(
             f"--{family}-key-env", metavar="VARIABLE", help="the variable that holds its key (default: send no key)"
         )
@@ -44,16 +44,18 @@ def run(args: argparse.Namespace) -> int:
     endpoints = {}
     for family in _LLMS:
         url, model, key_variable = (getattr(args, f"{family}_{option}") for option in ("url", "model", "key_env"))
-        if url:
-            endpoints[family] = Endpoint(url, model or str(DEFAULT_MODELS[family]), key_variable)
+        if url and model:
+            endpoints[family] = Endpoint(url, model, key_variable)
+        elif url:
+            raise ValTimingError(f"--{family}-model is missing: name the model that the endpoint is to run")
         elif model or key_variable:
             raise ValTimingError(f"--{family}-url is missing: there is no default endpoint")
     recipe = load_recipe(args.recipe, args.overrides)  # before torch, so that a typo is refused at once
     recipe.overwrite |= args.overwrite
 
     from valtiming.train.reproduce.experiments import Baselines
-    from valtiming.train.reproduce.render import as_markdown
     from valtiming.train.reproduce.run import reproduce
+    from valtiming.train.reproduce.tables import as_markdown
 
     models = {family: model for family in _ENCODERS if (model := getattr(args, family))}
     results = reproduce(recipe, args.output, rows, Baselines(models, endpoints))

@@ -43,18 +43,34 @@ def run(args: argparse.Namespace) -> None:
     curve = learning_curve(recipe, args.output, args.curve) if args.curve else []
     results = curve or run_recipe(recipe, args.output, args.stage)
     if os.environ.get("RANK", "0") == "0":
-        print(json.dumps(results, indent=2))
+        split = None if curve else _repeated_split(recipe, results)
+        print(_table(args.output, split, recipe.seeds) if split else json.dumps(results, indent=2))
         for point in curve:
             logger.info("%7d training rows:  %s", point["training_rows"], _scores(point))
         if (args.output / "model").exists():
             logger.info("The model is in %s", args.output / "model")
 
 
+def _repeated_split(recipe: Any, results: Any) -> str | None:
+    """The last split that each seed or fold has scored."""
+    scored = results.get("distil") or results.get("timing")
+    return list(scored)[-1] if scored and (recipe.seeds or recipe.folds) else None
+
+
+def _table(output: Path, split: str, seeds: list[int]) -> str:
+    from valtiming.train.evaluation.report.wording import report
+    from valtiming.train.evaluation.summary import System, score_split
+    from valtiming.train.runs.repeats import read_run
+
+    logger.info("Scores on the %s split. Each run's are in %s", split, output / "metrics.json")
+    return report({split: score_split([System(str(output), read_run(output, split, seeds))])})
+
+
 def _scores(point: dict[str, Any]) -> str:
     from valtiming.train.evaluation.metrics import TITLES
-    from valtiming.train.runs.card import with_interval
+    from valtiming.train.evaluation.report.wording import score_cell
 
-    return "  ".join(f"{point['split']} {TITLES[key]} {with_interval(point, key)}" for key in point["intervals"])
+    return "  ".join(f"{point['split']} {TITLES[key]} {score_cell(point, key)}" for key in point["intervals"])
 
 
 def _sizes(text: str) -> list[int]:

@@ -58,6 +58,24 @@ def test_a_run_is_scored_on_the_rows_that_it_held_out(run, table, evaluate):
     assert {"duration", "prosody"} <= set(summary["baselines"])
 
 
+def test_the_card_and_both_ways_to_evaluate_print_one_table(run, capsys):
+    card = (run / "model/README.md").read_text()
+    for option in ("--model", "--predictions"):
+        capsys.readouterr()
+        assert main(["evaluate", option, str(run), "--format", "markdown"]) == 0
+        lines = capsys.readouterr().out.replace(f"| {run.name} |", "| This model |").splitlines()
+        said = [line for line in lines if line.startswith("|") or "trivial baseline" in line]
+        assert {"| Duration only ", "| Prosody only "} <= {line[: line.find("|", 1)] for line in said}
+        assert [line for line in said if line not in card] == []
+
+
+def test_each_corpus_is_scored_by_itself(model_dir, table, corpus_dir, evaluate):
+    summary = evaluate("--model", model_dir, "--data", table, "--data", corpus_dir)
+    alone = evaluate("--model", model_dir, "--data", corpus_dir)
+    assert list(summary["corpora"]) == [str(table), str(corpus_dir)]
+    assert summary["corpora"][str(corpus_dir)] | {"split": "test"} == alone
+
+
 def test_the_table_of_a_corpus_folder_is_never_an_output(corpus_dir, tmp_path, capsys):
     folder = shutil.copytree(corpus_dir, tmp_path / "corpus")
     assert main(["evaluate", "--data", str(folder), "--save-predictions", f"{folder}/metadata.csv", "--overwrite"]) == 1

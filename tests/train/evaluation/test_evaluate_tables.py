@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from valtiming.cli import main
@@ -80,7 +81,11 @@ def test_only_the_test_rows_of_a_table_with_splits_are_scored(tmp_path, evaluate
 
 def test_folds_are_pooled(tmp_path, evaluate):
     folds = table(tmp_path / "0.csv", ROWS[:25]), table(tmp_path / "1.csv", ROWS[25:])
-    assert evaluate(*folds) == evaluate(table(tmp_path / "a.csv"))
+    pooled, each = evaluate(*folds, "--save-predictions", tmp_path / "saved.csv"), list(map(evaluate, folds))
+    for key in ("macro_f1", "roc_auc", "intervals", "counts"):
+        assert pooled[key] == evaluate(table(tmp_path / "a.csv"))[key]
+    assert pooled["runs"]["mean"]["roc_auc"] == pytest.approx(np.mean([fold["roc_auc"] for fold in each]))
+    assert evaluate(tmp_path / "saved.csv") == pooled
 
 
 def test_compared_tables_are_paired_by_id(tmp_path, evaluate):
@@ -89,7 +94,65 @@ def test_compared_tables_are_paired_by_id(tmp_path, evaluate):
         "difference": 0,
         "interval": pytest.approx([0, 0], abs=1e-9),
         "p_value": 1,
+        "uncorrected_p_value": 1,
     }
+
+
+def system(folder, name, skill, seed=0):
+    """A table whose probabilities know the label with this skill, in its own order."""
+    rng = np.random.default_rng([seed, *name.encode()])
+    rows = [(*ROWS[n][:3], 1 / (1 + np.exp(rng.normal() - skill * (ROWS[n][2] - 0.5)))) for n in rng.permutation(60)]
+    return table(folder / f"{name}-{seed}.csv", rows)
+
+
+def test_any_number_of_systems_get_their_mean_deviation_and_a_corrected_test(tmp_path, evaluate):
+    skills = {"plain": 0, "same": 0, "better": 5}
+    paths = {name: [system(tmp_path, name, skill, seed) for seed in range(3)] for name, skill in skills.items()}
+    summary = evaluate(*(f"{name}={path}" for name in paths for path in paths[name]))
+    alone = [evaluate(path)["roc_auc"] for path in paths["better"]]
+    same, better = summary["comparisons"]
+    assert (better["name"], better["utterances"], better["roc_auc"]) == ("better", 60, pytest.approx(np.mean(alone)))
+    assert better["runs"]["deviation"]["roc_auc"] == pytest.approx(np.std(alone, ddof=1))
+    test = better["differences"]["roc_auc"]
+    assert test["p_value"] == 2 * test["uncorrected_p_value"] < 0.05 < same["differences"]["roc_auc"]["p_value"]
+    assert [other["name"] for other in evaluate(*paths["same"])["comparisons"]] == paths["same"][1:]  # with no name
+
+
+def test_each_corpus_gets_a_column_in_every_format(tmp_path, evaluate, capsys):
+    given = [
+        f"{name}@{corpus}={system(tmp_path, name + corpus, skill, seed)}"
+        for name, skill in (("old", 0), ("new_50%", 5))
+        for corpus in ("calls", "talks")
+        for seed in range(2)
+    ]
+    summary = evaluate(*given, "--save-predictions", tmp_path / "old.csv")
+    tests = [corpus["comparison"]["differences"]["macro_f1"] for corpus in summary["corpora"].values()]
+    assert min(test["p_value"] for test in tests) == 2 * min(test["uncorrected_p_value"] for test in tests)
+    runs = summary["corpora"]["talks"]["comparison"]["runs"]
+    cell = f"{100 * runs['mean']['macro_f1']:.2f} ± {100 * runs['deviation']['macro_f1']:.2f}"
+    for form, header, row in (
+        ("text", "talks", cell),
+        ("markdown", "| System | calls | p | talks | p |", f"| {cell} |"),
+        ("latex", r"System & calls & p & talks & p \\", cell.replace("±", r"$\pm$")),
+    ):
+        assert main(["evaluate", "--predictions", str(tmp_path / "old.csv"), *given[4:], "--format", form]) == 0
+        printed = capsys.readouterr().out
+        assert header in printed and row in printed and str(tmp_path) not in printed
+    assert "\nold & " in printed and r"new\_50\% & " in printed
+
+
+def test_the_voice_the_words_and_both_are_scored_where_a_row_has_both(tmp_path, evaluate, capsys):
+    rows = [(n, n % 4 == 3, n % 4 == 3, "" if n < 20 else n % 2, n // 2 % 2) for n in range(100)]
+    rows = [[cell if cell == "" else int(cell) for cell in row] for row in rows]
+    path = table(tmp_path / "a.csv", rows, "id,label,probability,voice_probability,words_probability")
+    inputs = evaluate(path)["inputs"]
+    assert (inputs["both"]["utterances"], inputs["both"]["roc_auc"]) == (80, 1)
+    for name in ("voice", "words"):
+        test = inputs[name]["differences"]["roc_auc"]
+        assert (inputs[name]["v_precision"], test["difference"]) == pytest.approx((0.5, 1 / 6))
+        assert test["p_value"] < 0.01
+    assert main(["evaluate", "--predictions", path]) == 0
+    assert "Words alone" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("rows", [[(1, 0.9)], [(0, 0.1), (0, 0.9)], [(1, 1), (1, 0)]], ids=str)
@@ -119,9 +182,11 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path, evaluate):
         ([("x", "s", 2, 0.5)], [], "a.csv:2: unknown label '2'"),
         ([("x", "s", "", 0.5)], [], "a.csv:2: no label"),
         ([], [], "a.csv: no rows"),
-        (ROWS, ["b.csv"], "b.csv: pooled tables must name different utterances"),
+        (ROWS[1:], ["b.csv"], "needs the same utterances"),
+        (ROWS, ["b@other=b.csv"], "b has no answers on"),
+        (ROWS, ["b=b.csv", "--save-predictions", "b.csv", "--overwrite"], "is an input"),
         (ROWS[1:], ["--compare", "b.csv"], "needs the same utterances"),
-        ([("x", *ROWS[0][1:]), *ROWS[1:]], ["--compare", "b.csv"], "a.csv:2: the other table does not have"),
+        ([("x", *ROWS[0][1:]), *ROWS[1:]], ["--compare", "b.csv"], "a.csv:2: b.csv does not have"),
         ([("u0", "s0", 0, 0.5), *ROWS[1:]], ["--compare", "b.csv"], "differ in their label"),
         (ROWS, ["--save-predictions", "a.csv"], "is an input"),
         (ROWS, ["--save-predictions", "b.csv"], "add --overwrite"),

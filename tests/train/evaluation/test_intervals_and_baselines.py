@@ -1,12 +1,18 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.special import expit
 
 from valtiming.data_builders.schema import Row
-from valtiming.train.evaluation.intervals import Bootstrap
+from valtiming.train.evaluation.baselines import fit_baselines
+from valtiming.train.evaluation.intervals import Bootstrap, correct_for_many
 from valtiming.train.evaluation.predictions import Predictions, bootstrap_over
-from valtiming.train.evaluation.summary import compare, scores_with_intervals, summarise
-from valtiming.train.evaluation.trivial import duration_baseline
+from valtiming.train.evaluation.summary import System, score_split
+
+SIMULATION = Path(__file__).parents[3] / "benchmarks/quality/significance.py"
+share_called_different = runpy.run_path(str(SIMULATION))["share_called_different"]
 
 
 def answers(labels, probabilities, **columns):
@@ -14,18 +20,26 @@ def answers(labels, probabilities, **columns):
     return Predictions("model", rows, np.asarray(probabilities, float))
 
 
+def score(*systems):
+    return score_split([System("", [one]) for one in systems])
+
+
+def duration_baseline(rows, training=()):
+    return fit_baselines(rows, training)["duration"]
+
+
 PROPOSED = answers([1] * 75 + [0] * 145, [1] * 47 + [0] * 28 + [1] * 51 + [0] * 94)
 
 
 def test_the_papers_row_has_the_intervals_of_a_plain_bootstrap():
-    summary = scores_with_intervals(PROPOSED)
+    summary = score(PROPOSED)
     assert summary["resampled"] == {"unit": "utterances", "count": 220}
     for name, interval in {"v_precision": (0.38, 0.58), "v_f1": (0.45, 0.63), "macro_f1": (0.56, 0.69)}.items():
         assert summary["intervals"][name] == pytest.approx(interval, abs=0.01)
 
 
 def test_trivial_baselines():
-    baselines = summarise(PROPOSED)["baselines"]
+    baselines = score(PROPOSED)["baselines"]
     assert list(baselines) == ["always", "never", "random"]  # no lengths are known
     assert baselines["always"]["v_f1"] == pytest.approx(0.5085, abs=1e-4)
     assert baselines["never"]["nv_f1"] == pytest.approx(0.7945, abs=1e-4)
@@ -55,17 +69,17 @@ def test_intervals_cover_the_truth_when_a_few_speakers_differ(monkeypatch):
 
 
 def test_a_few_right_validations_are_no_certainty():
-    summary = scores_with_intervals(answers([1] * 8 + [0] * 30, [1] * 8 + [0] * 30))
+    summary = score(answers([1] * 8 + [0] * 30, [1] * 8 + [0] * 30))
     assert summary["intervals"]["v_precision"] == pytest.approx((0.676, 1), abs=1e-3)
 
 
 def test_the_paired_test_sees_a_small_steady_gain_and_no_gain_where_there_is_none():
     better = answers(PROPOSED.labels, np.where(np.arange(220) % 6 == 0, PROPOSED.labels, PROPOSED.probabilities))
-    test = compare(better, PROPOSED)["differences"]["macro_f1"]
-    assert scores_with_intervals(better)["intervals"]["macro_f1"][0] < 0.6237  # unpaired, it would be lost in the noise
+    test = score(better, PROPOSED)["comparison"]["differences"]["macro_f1"]
+    assert score(better)["intervals"]["macro_f1"][0] < 0.6237  # unpaired, it would be lost in the noise
     assert test["p_value"] < 0.01
     assert 0 < test["interval"][0] < test["difference"] < test["interval"][1]
-    assert compare(PROPOSED, PROPOSED)["differences"]["macro_f1"]["p_value"] == 1
+    assert score(PROPOSED, PROPOSED)["comparison"]["differences"]["macro_f1"]["p_value"] == 1
 
 
 def timed(labels, seconds, group="g"):
@@ -86,3 +100,32 @@ def test_out_of_fold_a_speakers_own_labels_never_reach_their_answers():
     assert first.probabilities[:20].tolist() == second.probabilities[:20].tolist()
     assert first.validate[:20].tolist() == second.validate[:20].tolist()
     assert first.counts()["tp"] > 3 * first.counts()["fn"]
+
+
+@pytest.mark.parametrize("baseline", ["duration", "text_length"])
+@pytest.mark.parametrize("has_training_rows", [True, False])
+def test_a_length_baseline_finds_a_shortcut_in_middling_lengths(baseline, has_training_rows):
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(1, 90, 500)
+    labels = rng.random(500) < np.where(abs(lengths - 45) < 15, 0.9, 0.1)
+    rows = timed(labels, lengths / 10)
+    if baseline == "text_length":
+        rows = [Row(None, "", label=label, text="a" * length) for label, length in zip(labels, lengths, strict=True)]
+    fitted = fit_baselines(rows[:150], rows[150:] if has_training_rows else ())
+    summary = score(Predictions("", rows[:150], rng.random(150), baselines=fitted))
+    assert summary["against_baseline"]["baseline"] == baseline
+    assert summary["baselines"][baseline]["roc_auc"] > 0.82
+
+
+def test_holms_correction():
+    tests = [{"p_value": p} for p in (0.04, 0.01, 0.03, 0.6)]
+    for _ in range(2):
+        correct_for_many([*tests, None])
+        assert [test["p_value"] for test in tests] == pytest.approx([0.09, 0.04, 0.09, 0.6])
+
+
+def test_equal_recipes_are_seldom_called_different_and_a_real_gap_is_found(monkeypatch):
+    monkeypatch.setattr("valtiming.train.evaluation.intervals.RESAMPLES", 100)
+    assert share_called_different(gap=0, seed_spread=0.05, pairs=200)["roc_auc"] <= 0.08
+    assert share_called_different(gap=0, seed_spread=0.05, pairs=50, seeds=1)["roc_auc"] > 0.15
+    assert share_called_different(gap=0.1, seed_spread=0.02, pairs=50)["roc_auc"] >= 0.55

@@ -3,7 +3,8 @@ import pytest
 
 from speech import RATE, write
 from valtiming.data_builders.schema import Row
-from valtiming.train.evaluation.prosody import measure, prosody_baseline
+from valtiming.train.evaluation.baselines import fit_baselines
+from valtiming.train.evaluation.prosody import measure
 
 
 def voice(pitch=150.0, loudness=0.1, rate=3.0):
@@ -22,7 +23,7 @@ def test_each_cue_is_learned_from_the_training_rows(tmp_path, cue):
 
     training = [row(n, n % 2, n % 2) for n in range(30)]
     test = [row(n, 0, n % 2) for n in range(30, 50)]
-    assert np.mean(prosody_baseline(test, training).validate == np.arange(20) % 2) >= 0.9
+    assert np.mean(fit_baselines(test, training)["prosody"].validate == np.arange(20) % 2) >= 0.9
 
 
 @pytest.mark.parametrize("samples", [np.zeros(RATE, np.float32), voice()[500:501]], ids=["silence", "one sample"])

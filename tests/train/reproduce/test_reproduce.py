@@ -1,6 +1,8 @@
 import gc
 import json
+import re
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -10,9 +12,12 @@ from chat_server import chat_server
 from tiny_runs import altered, quick
 from valtiming.cli import main
 from valtiming.data_builders.schema import Row
+from valtiming.train.evaluation.predictions import Predictions
 from valtiming.train.recipes.loading import load_recipe
 from valtiming.train.reproduce.baselines.text import fine_tune_text
+from valtiming.train.reproduce.experiments import Baselines, Bench
 from valtiming.train.reproduce.rows import EXPERIMENTS, TABLES, select
+from valtiming.train.reproduce.tables import Outcome, as_latex, as_markdown, gather
 from valtiming.train.runs import run as training
 
 TEXTS = ("it is tuesday", "i feel awful")  # by label
@@ -121,7 +126,11 @@ def test_language_rows_name_what_ran_and_say_why_others_did_not(reproduce, bert,
     assert "no text model" in rows["modernbert"]["reason"]
     markdown, latex = ((tmp_path / name).read_text() for name in ("tables.md", "tables.tex"))
     assert capsys.readouterr().out == markdown
-    assert "| GPT-4.1 Nano, zero-shot | not run |  | 39.97 |  | 49.43 |  | 58.97 |  | 54.20 |  |" in markdown
+    assert "Not run (GPT-4.1 Nano, zero-shot): no endpoint" in markdown
+    assert not re.search(f"(?i)not run|GPT|{bert.parent.name}|{tmp_path.name[:12]}", latex.replace("\\", ""))
+    assert "39.96" not in markdown + latex  # the paper's figure for BERT, on another corpus
+    results = json.loads((tmp_path / "tables.json").read_text())
+    assert as_latex(results) == latex
     assert "4 of 8 replies were unparseable" in markdown
     assert r"text\_\&\_model" in latex
 
@@ -141,6 +150,31 @@ def test_folds_test_each_utterance_once_with_stages_of_their_own(reproduce, trai
     scores = reproduce("emotion", "folds=3")["emotion"]["scores"]
     assert (scores["utterances"], scores["resampled"]) == (40, {"unit": "speakers", "count": 5})
     assert [path for path, name in trained if name == "emotion"] == [tmp_path / f"stages/fold-{n}" for n in range(3)]
+
+
+def test_seeds_get_the_test_that_evaluate_gives(reproduce, tmp_path, capsys):
+    rows = reproduce("hubert,proposed", "seeds=[1,2]")
+    assert rows["hubert"]["scores"]["runs"]["count"] == 2
+    assert "±" in capsys.readouterr().out
+    tables = [str(tmp_path / "rows" / name / "predictions.csv") for name in ("proposed", "hubert")]
+    assert main(["evaluate", "--json", "--predictions", *tables]) == 0
+    summary = json.loads(capsys.readouterr().out)
+    assert summary["comparison"]["differences"] == rows["hubert"]["scores"]["differences"]
+    assert summary["baselines"] == json.loads((tmp_path / "tables.json").read_text())["baselines"]
+
+
+def test_the_papers_figures_stand_beside_tesc(tmp_path):
+    rows = [Row(None, str(n), label=n % 2, text="a") for n in range(8)]
+    outcomes = dict.fromkeys(EXPERIMENTS, Outcome()) | {"xlsr": Outcome([Predictions("", rows, np.ones(8))])}
+    bench = Bench(load_recipe("paper", []), tmp_path, [{"train": rows, "test": rows}], Baselines())
+    markdown = as_markdown(gather(outcomes, bench))
+    assert "37.04 / 47.62 / 52.17 / 48.89" in markdown and "misprinted" in markdown
+
+
+def test_an_llm_must_be_named(tmp_path, capsys):
+    with chat_server(str) as (url, requests):
+        assert main(["reproduce", "paper", "--output", str(tmp_path), "--gpt-url", url]) == 1
+    assert "--gpt-model is missing" in capsys.readouterr().err and not requests
 
 
 def test_a_text_encoder_learns_from_transcripts(bert):

@@ -1,1 +1,1 @@
-"""Scores as text for a terminal, and as a page."""
+"""Scores as tables and sentences: for a terminal, a card, a paper or a page."""

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -15,15 +16,16 @@ from valtiming.train.data.clips import read_clips
 from valtiming.train.evaluation import metrics
 from valtiming.train.evaluation.predictions import Predictions
 from valtiming.train.evaluation.report import plots, wording
-from valtiming.train.evaluation.summary import Summary
+from valtiming.train.evaluation.summary import Summary, System
 
 WORST_OF_EACH_KIND = 10
 SPEAKERS_SHOWN = 200
 CLIP_SECONDS = 10
 
 
-def as_html(summary: Summary, systems: Sequence[Predictions], *, with_audio: bool = False) -> str:
-    """`systems` is the summarised one, then any that it is compared with. Voices are put in only if asked for."""
+def as_html(summary: Summary, compared: Sequence[System], *, with_audio: bool = False) -> str:
+    """The plots and the worst errors are of each system's first seed. Voices are put in only if asked for."""
+    systems = [system.seeds[0] for system in compared]
     first = systems[0]
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -39,7 +41,7 @@ def as_html(summary: Summary, systems: Sequence[Predictions], *, with_audio: boo
         findings=list(wording.findings(summary)),
         tables=wording.score_tables(summary),
         titles=metrics.TITLES,
-        legend=list(zip((system.name for system in systems), plots.COLOURS, strict=False)),
+        legend=list(zip(wording.system_names(summary), cycle(plots.COLOURS))),
         precision_recall=plots.precision_recall(systems),
         reliability=plots.reliability(systems),
         speakers=summary["by_speaker"][:SPEAKERS_SHOWN],
@@ -55,7 +57,8 @@ def _worst(predictions: Predictions, label: bool, with_audio: bool) -> list[dict
     wrong = np.flatnonzero((predictions.labels == label) & (predictions.validate != label))
     worst = wrong[np.argsort(-np.abs(predictions.probabilities[wrong] - label), kind="stable")][:WORST_OF_EACH_KIND]
     rows = [predictions.rows[index] for index in worst]
-    clips = {index: _playable(samples) for index, samples in read_clips(rows)} if with_audio else {}
+    spoken = [index for index, row in enumerate(rows) if row.audio and with_audio]
+    clips = {spoken[at]: _playable(samples) for at, samples in read_clips(rows[index] for index in spoken)}
     return [
         {"place": _place(row), "speaker": row.speaker, "probability": probability, "clip": clips.get(index)}
         for index, (row, probability) in enumerate(zip(rows, predictions.probabilities[worst], strict=True))

@@ -3,6 +3,7 @@
 import io
 from base64 import b64encode
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from valtiming.train.evaluation.metrics import calibration_bins, counts_by_level
 from valtiming.train.evaluation.predictions import Predictions
 
 # The page draws the legend, so that names in any script are set in the reader's fonts.
-COLOURS = ("#1f63b5", "#c2570c")
+COLOURS = ("#1f63b5", "#c2570c", "#2b8a3e", "#862e9c", "#a61e4d", "#0b7285", "#5c5f66")
 _GUIDE: dict[str, Any] = {"color": "#7a828c", "linestyle": "--", "linewidth": 1}
 
 
@@ -22,7 +23,7 @@ def precision_recall(systems: Sequence[Predictions]) -> str:
     """Each curve, a dot at its threshold, and the precision of guessing."""
     axes = _axes("Recall", "Precision")
     axes.axhline(systems[0].labels.mean(), **_GUIDE)
-    for system, colour in zip(systems, COLOURS, strict=False):
+    for system, colour in zip(systems, cycle(COLOURS)):
         if not system.labels.any():
             continue
         _, positives, negatives = counts_by_level(system.labels, system.probabilities, np.ones(len(system.rows)))
@@ -38,7 +39,7 @@ def reliability(systems: Sequence[Predictions]) -> str:
     """One dot a probability bin, with an area that grows with its rows. Calibrated dots lie on the diagonal."""
     axes = _axes("Predicted probability", "Share labelled validate")
     axes.axline((0, 0), slope=1, **_GUIDE)
-    for system, colour in zip(systems, COLOURS, strict=False):
+    for system, colour in zip(systems, cycle(COLOURS)):
         _, bins, sizes = np.unique(calibration_bins(system.probabilities), return_inverse=True, return_counts=True)
         predicted, observed = np.bincount(bins, system.probabilities) / sizes, np.bincount(bins, system.labels) / sizes
         axes.plot(predicted, observed, color=colour, linewidth=1, alpha=0.5)

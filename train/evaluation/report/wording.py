@@ -1,129 +1,187 @@
-"""A summary as cells and sentences, which the terminal and the HTML report both show."""
+"""What `score_split` returns, as the tables and sentences that the terminal, the card and the report all show."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
 
-from valtiming.train.evaluation import metrics, trivial
-from valtiming.train.evaluation.intervals import MIN_CLUSTERS, Interval
+from valtiming.train.evaluation import baselines
+from valtiming.train.evaluation.intervals import MIN_CLUSTERS, Interval, Test
+from valtiming.train.evaluation.metrics import TITLES
+from valtiming.train.evaluation.report.tables import FORMATS, Cell, Table, markdown_text
 from valtiming.train.evaluation.summary import Summary
 
+MAIN_SCORES = ("v_precision", "v_f1", "nv_f1", "macro_f1", "roc_auc")
 EVENT_TITLES = {"precision": "Precision", "recall": "Recall", "f1": "F1", "false_per_minute": "False a minute"}
 NO_VALUE = "n/a"
-_NAME_WIDTH = 16
+_INPUT_TITLES = {"both": "Voice and words", "voice": "Voice alone", "words": "Words alone"}
+# The ends of a path that every run or corpus has, and so tell none apart.
+_USUAL_ENDING = re.compile(r"([/\\](model|timing|distil|predictions(-test|-validation)?|metadata))*(\.[a-z]{3,5})?$")
 
 
-class Cell(NamedTuple):
-    value: str
-    interval: str = ""
+def report(corpora: Mapping[str, Summary], form: str = "text") -> str:
+    """The tables and, except in LaTeX, the findings. Several corpora get a column each."""
+    (_, summary), *others = corpora.items()
+    tables = [corpora_table(corpora)] if others else score_tables(summary)
+    blocks = list(map(FORMATS[form], tables))
+    if form == "latex":
+        return "\n\n".join(blocks)
+    said = [f"- {markdown_text(line)}" if form == "markdown" else line for line in corpora_findings(corpora)]
+    return "\n\n".join(filter(None, [*([] if others else [headline(summary)]), *blocks, "\n".join(said)]))
 
 
-class Table(NamedTuple):
-    caption: str
-    columns: list[str]
-    rows: list[tuple[str, list[Cell]]]
-
-
-def score_tables(summary: Summary) -> Iterator[Table]:
-    systems = [summary, *([summary["comparison"]] if "comparison" in summary else [])]
-    named = [(system["name"], system) for system in systems]
-    named += [(trivial.TITLES[name], scores) for name, scores in summary["baselines"].items()]
-    columns = list(metrics.TITLES.values())
-    yield Table(
-        f"In %, {_resampled(summary)}",
-        columns,
-        [(name, [_cell(scores, key) for key in metrics.TITLES]) for name, scores in named],
-    )
-    if "comparison" in summary:
-        tests = [summary["comparison"]["differences"][key] for key in metrics.TITLES]
-        yield Table(
-            f"Paired test: {summary['name']} minus {summary['comparison']['name']}, in points",
-            columns,
-            [
-                ("Difference", [_difference(test) for test in tests]),
-                ("p", [Cell(p_value(test["p_value"]) if test else NO_VALUE) for test in tests]),
-            ],
+def score_tables(summary: Summary) -> list[Table]:
+    systems, tested = _systems(summary), summary["score"]
+    names, main = system_names(summary), [key for key in TITLES if key in (*MAIN_SCORES, tested)]
+    tables = [systems_table(summary, names, main if systems[1:] or summary["runs"] else list(TITLES))]
+    for name, system in zip(names, systems, strict=True):
+        if inputs := system["inputs"]:
+            view = {**inputs["both"], "comparisons": [inputs["voice"], inputs["words"]], "baselines": {}}
+            table = systems_table({**view, "score": tested}, list(_INPUT_TITLES.values()), main)
+            rows = f"{view['utterances']:,} utterances that have both"
+            tables.append(table._replace(caption=f"{name or 'The model'} by input, on the {rows}. {table.caption}"))
+    if heard := [(name, one["events"]) for name, one in zip(names, systems, strict=True) if one["events"]]:
+        events = heard[0][1]
+        caption = (
+            f"Whole recordings ({events['recordings']}, {events['minutes']:.1f} labelled minutes), from the voice "
+            f"alone: validations within {events['tolerance']} s of a label, in %, {_resampled(events)}."
         )
-    if events := summary.get("events"):
-        yield Table(
-            f"Whole recordings ({events['recordings']}, {events['minutes']:.1f} labelled minutes): validations within "
-            f"{events['tolerance']} s of a label, in %, {_resampled(events)}",
-            list(EVENT_TITLES.values()),
-            [(system["name"], [_cell(system["events"], key) for key in EVENT_TITLES]) for system in systems],
-        )
+        cells = [(name, [score_cell(own, key) for key in EVENT_TITLES]) for name, own in heard]
+        tables.append(Table(caption, list(EVENT_TITLES.values()), cells))
+    return tables
+
+
+def systems_table(summary: Summary, names: Sequence[str], keys: Sequence[str]) -> Table:
+    """A row for each system, with its test against the first, and then the baselines."""
+    systems, tested = _systems(summary), summary["score"]
+    rows = [(name, [score_cell(system, key) for key in keys]) for name, system in zip(names, systems, strict=True)]
+    for name, scores in summary["baselines"].items():
+        if not systems[1:] or name not in ("never", "random") or name == summary["against_baseline"]["baseline"]:
+            rows.append((baselines.TITLES[name], [score_cell(scores, key) for key in keys]))
+    columns = [TITLES[key] for key in keys]
+    if systems[1:]:
+        columns += ["Difference", "p"]
+        tests = [_test_cells(system["differences"][tested]) for system in systems[1:]]
+        for number, (_, cells) in enumerate(rows):
+            cells += tests[number - 1] if 0 < number < len(systems) else [Cell(), Cell()]
+    return Table(_caption([summary], names[0]), columns, rows)
+
+
+def corpora_table(corpora: Mapping[str, Summary]) -> Table:
+    first = next(iter(corpora.values()))
+    names, key = system_names(first), first["score"]
+    columns, rows = [], [(name, list[Cell]()) for name in [*names, "Best baseline"]]
+    for corpus, summary in zip(short_names(list(corpora)), corpora.values(), strict=True):
+        columns += [corpus, "p"] if names[1:] else [corpus]
+        best = summary["baselines"][summary["against_baseline"]["baseline"]]
+        for (_, cells), scores in zip(rows, [*_systems(summary), best], strict=True):
+            cells.append(score_cell(scores, key))
+            if names[1:]:
+                cells.append(_test_cells(scores["differences"][key])[1] if "differences" in scores else Cell())
+    return Table(f"{TITLES[key]} on each corpus. {_caption(list(corpora.values()), names[0])}", columns, rows)
 
 
 def headline(summary: Summary) -> str:
     counts, threshold = summary["counts"], summary["threshold"]
-    rule = "each row has its own threshold" if threshold is None else f"the threshold is {threshold:.3g}"
-    return f"{summary['utterances']:,} utterances, {counts['tp'] + counts['fn']:,} labelled validate; {rule}."
+    rule = "the threshold varies" if threshold is None else f"the threshold is {threshold:.3g}"
+    return f"{summary['utterances']:,} utterances, {round(counts['tp'] + counts['fn']):,} labelled validate; {rule}."
 
 
 def findings(summary: Summary) -> Iterator[str]:
-    against = summary["against_baseline"]
-    if against["macro_f1"]:
-        yield _verdict(against["macro_f1"], f"the best trivial baseline ({trivial.TITLES[against['baseline']]})")
-    if (other := summary.get("comparison")) and other["differences"]["macro_f1"]:
-        yield _verdict(other["differences"]["macro_f1"], other["name"])
+    key, against, names = summary["score"], summary["against_baseline"], system_names(summary)
+    subject = f"{names[0]}: {TITLES[key]}" if names[1:] else TITLES[key]
+    if summary["runs"] and summary[key] is not None:
+        how = "With the folds pooled" if _has_folds(summary) else "Over the runs"
+        yield f"{how}, {subject} is {score_cell({**summary, 'runs': None}, key)}."
+    rivals = [(f"the best trivial baseline ({baselines.TITLES[against['baseline']]})", against)]
+    rivals += [(name, other["differences"]) for name, other in zip(names[1:], summary["comparisons"], strict=True)]
+    for name, tests in rivals:
+        if test := tests[key]:
+            side = "below" if test["difference"] < 0 else "above"
+            weight = "more than noise explains" if test["p_value"] < 0.05 else "within the noise"
+            p = p_value(test["p_value"])
+            if test["p_value"] < 0.05 and tests is not against and not any(map(_has_seeds, _systems(summary))):
+                weight = "more than the test rows explain, but may be the luck of one seed"
+            yield (
+                f"{subject} is {100 * abs(test['difference']):.1f} points {side} {name}, "
+                f"which is {weight} (p {p.replace('<', '< ') if '<' in p else f'= {p}'})."
+            )
     if summary["roc_auc"] is None:
         yield "All labels are the same, so ROC-AUC is undefined and M-F1 cannot pass 50."
     if summary["resampled"]["unit"] == "utterances":
         yield f"Fewer than {MIN_CLUSTERS} speakers are named, so the intervals leave out how speakers differ."
-    yield from summary.get("notes", ())
+    yield from summary["notes"]
+
+
+def corpora_findings(corpora: Mapping[str, Summary]) -> list[str]:
+    names = [f"{name}: " for name in short_names(list(corpora))] if len(corpora) > 1 else [""]
+    return [name + line for name, summary in zip(names, corpora.values(), strict=True) for line in findings(summary)]
+
+
+def system_names(summary: Summary) -> list[str]:
+    return short_names([system["name"] for system in _systems(summary)])
+
+
+def short_names(paths: Sequence[str]) -> list[str]:
+    """The last telling part of each path, or the last two where one is not enough. A table gets passed around."""
+    parts = [PurePath(_USUAL_ENDING.sub("", path.rstrip("/\\")) or path).parts or (path,) for path in paths]
+    for depth in (1, 2):
+        if len(set(names := ["/".join(own[-depth:]) for own in parts])) == len(names):
+            return names
+    return [f"{own[-1]} ({number})" for number, own in enumerate(parts, 1)]
+
+
+def score_cell(scores: Summary, key: str) -> Cell:
+    """The mean and deviation over several runs; for one, its score and interval."""
+    value, interval, runs = scores[key], scores["intervals"][key], scores.get("runs")
+    if key == "false_per_minute":
+        return Cell(f"{value:.2f}", f"{interval[0]:.2f}-{interval[1]:.2f}" if interval else "")
+    if runs and runs["deviation"][key] is not None:
+        return Cell(f"{percent(runs['mean'][key], 2)} ± {percent(runs['deviation'][key], 2)}")
+    return Cell(percent(value, 2), _percent_range(interval))
 
 
 def percent(value: float | None, digits: int = 1) -> str:
     return NO_VALUE if value is None else f"{100 * value:.{digits}f}"
 
 
-def percent_range(interval: Interval | None) -> str:
-    """Empty for a score that no resample moves."""
-    return f"{100 * interval[0]:.0f}-{100 * interval[1]:.0f}" if interval and interval[1] - interval[0] > 1e-9 else ""
-
-
-def as_text(summary: Summary) -> str:
-    blocks = [headline(summary), *map(_text_table, score_tables(summary)), "\n".join(findings(summary))]
-    return "\n\n".join(block for block in blocks if block)
-
-
-def _text_table(table: Table) -> str:
-    lines = [("", table.columns)]
-    for name, cells in table.rows:
-        if len(name) > _NAME_WIDTH or not name.isascii():  # beside its cells, it would push them out of line
-            lines.append((name, []))
-            name = ""
-        lines.append((name, [cell.value for cell in cells]))
-        if any(cell.interval for cell in cells):
-            lines.append(("", [f"[{cell.interval}]" if cell.interval else "" for cell in cells]))
-    width = max(len(text) for _, texts in lines for text in texts) + 1
-    body = [name.ljust(_NAME_WIDTH) + "".join(text.rjust(width) for text in texts) for name, texts in lines]
-    return "\n".join([table.caption, *map(str.rstrip, body)])
-
-
-def _cell(scores: Summary, key: str) -> Cell:
-    value, interval = scores[key], scores["intervals"][key]
-    if key == "false_per_minute":
-        return Cell(f"{value:.2f}", f"{interval[0]:.2f}-{interval[1]:.2f}" if interval else "")
-    return Cell(percent(value, 2), percent_range(interval))
-
-
-def _difference(test: Summary | None) -> Cell:
-    if not test:
-        return Cell(NO_VALUE)
-    return Cell(f"{100 * test['difference']:+.2f}", ",".join(f"{100 * end:+.0f}" for end in test["interval"]))
-
-
-def _verdict(test: Summary, other: str) -> str:
-    side = "below" if test["difference"] < 0 else "above"
-    weight = "more than sampling noise explains" if test["p_value"] < 0.05 else "within the sampling noise"
-    p = p_value(test["p_value"])
-    return (
-        f"M-F1 is {100 * abs(test['difference']):.1f} points {side} {other}, "
-        f"which is {weight} (p {p.replace('<', '< ') if '<' in p else f'= {p}'})."
-    )
-
-
 def p_value(value: float) -> str:
     return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def _caption(summaries: Sequence[Summary], first: str) -> str:
+    systems = [system for summary in summaries for system in _systems(summary)]
+    counts = sorted({system["runs"]["count"] for system in systems if system["runs"]})
+    ways = {_resampled(summary) for summary in summaries}
+    sentences = [f"In %, {ways.pop() if len(ways) == 1 else 'with 95% intervals'}."]
+    if counts:
+        sentences.append(f"± is the standard deviation over {' or '.join(map(str, counts))} runs (seeds or folds).")
+    if tests := len(systems) - len(summaries):
+        seeded = any(map(_has_seeds, systems))
+        allowed = [
+            "the test rows",
+            *(["the seeds"] if seeded else []),
+            *([f"{tests} comparisons"] if tests > 1 else []),
+        ]
+        sentences.append(
+            f"p tests the difference in {TITLES[summaries[0]['score']]} from {first}"
+            f"{', with folds pooled,' if any(map(_has_folds, systems)) else ''} and allows for {' and '.join(allowed)}."
+        )
+        if not seeded:
+            sentences.append("With one seed each, it compares these models and not their recipes.")
+    return " ".join(sentences)
+
+
+def _test_cells(test: Test | None) -> list[Cell]:
+    """The system minus the first, where the test holds the reverse."""
+    if not test:
+        return [Cell(NO_VALUE), Cell(NO_VALUE)]
+    interval = ", ".join(f"{0 - 100 * end:+.0f}" for end in reversed(test["interval"]))
+    return [Cell(f"{0 - 100 * test['difference']:+.2f}", interval), Cell(p_value(test["p_value"]))]
+
+
+def _percent_range(interval: Interval | None) -> str:
+    """Empty for a score that no resample moves."""
+    return f"{100 * interval[0]:.0f}-{100 * interval[1]:.0f}" if interval and interval[1] - interval[0] > 1e-9 else ""
 
 
 def _resampled(scores: Summary) -> str:
@@ -131,3 +189,15 @@ def _resampled(scores: Summary) -> str:
     if count < MIN_CLUSTERS:
         return f"with too few {unit} for intervals"
     return f"with 95% intervals from resampling {count:,} {unit}"
+
+
+def _has_seeds(scores: Summary) -> bool:
+    return bool(scores["runs"]) and scores["runs"]["seeds"] > 1
+
+
+def _has_folds(scores: Summary) -> bool:
+    return bool(scores["runs"]) and scores["runs"]["count"] > scores["runs"]["seeds"]
+
+
+def _systems(summary: Summary) -> list[Summary]:
+    return [summary, *summary["comparisons"]]

@@ -12,9 +12,8 @@ from valtiming.data_builders.answers.makers import count_makers, makers_text
 from valtiming.files import write_text
 from valtiming.inference import store
 from valtiming.train.data.corpora import Splits
-from valtiming.train.evaluation import trivial
 from valtiming.train.evaluation.metrics import TITLES
-from valtiming.train.evaluation.report.wording import findings, percent, percent_range, score_tables
+from valtiming.train.evaluation.report.wording import report, score_cell
 from valtiming.train.evaluation.summary import Summary
 from valtiming.train.recipes.settings import Recipe
 from valtiming.train.runs.card import lineage
@@ -43,7 +42,6 @@ def write_card(
     stages = {name: metrics[name] for name in lineage.stages_behind(recipe, last) if name in metrics}
     base_models = lineage.base_models(recipe, last)
     split, summary = list(summaries.items())[-1]
-    best = summary["against_baseline"]["baseline"]
     metadata = {
         "library_name": "transformers",
         "pipeline_tag": "audio-classification",
@@ -70,25 +68,15 @@ def write_card(
         data=[(name, _CORPORA[recipe.stage(name).data.corpus], found["rows"]) for name, found in stages.items()],
         makers={name: makers_text(count_makers(part)) for name, part in rows.items()},
         voices=voices_note(folder, rows, split),
-        titles=TITLES,
-        with_interval=with_interval,
-        scores={**summaries, f"{trivial.TITLES[best]}, on {split}": summary["baselines"][best]},
         split=split,
-        resampled=summary["resampled"],
-        baselines=[trivial.TITLES[name].lower() for name in summary["baselines"]],
-        findings=list(findings(summary)),
-        events=list(score_tables(summary))[-1] if summary.get("events") else None,
+        results=report({split: summary}, "markdown"),
+        validation={TITLES[key]: score_cell(summaries["validation"], key) for key in ("macro_f1", "roc_auc")},
+        typed=any(not row.audio for row in rows["train"]),
         seed=metrics[last]["seed"],
         license=metadata["license"],
         notes=recipe.card_notes,
     )
     write_text(folder / store.CARD_FILE, text)
-
-
-def with_interval(scores: Summary, key: str) -> str:
-    """Such as "67.9 (61-74)", in percent."""
-    interval = percent_range(scores["intervals"][key])
-    return percent(scores[key]) + f" ({interval})" * bool(interval)
 
 
 def _is_stand_in(meaning: str, column: str) -> bool:
