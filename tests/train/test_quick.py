@@ -55,7 +55,7 @@ def test_quick_goes_from_labelled_recordings_to_a_live_model(tmp_path, capsys):
     assert detector.backend == "onnx"
     assert [decision.validate for decision in detector.detect(path)] == [False, True, False, True]
     card = (tmp_path / "run/model/README.md").read_text()
-    assert "| Precision | Recall | F1 | False a minute |\n|---|---|---|---|\n| 100.00" in card
+    assert "False a minute |\n|---|--:|--:|--:|--:|\n| This model | 100.00" in card
     assert "- test: 1 by people, 3 by rule" in card
     assert "left frozen" in card and "distilled" not in card
 
@@ -96,7 +96,7 @@ def test_scoring_the_test_split_later_keeps_an_edited_model(train, tmp_path):
     shutil.rmtree(tmp_path / "run")
     (tmp_path / "copy").rename(tmp_path / "run")
     train()
-    assert "| test |" in (tmp_path / "run/model/README.md").read_text()  # an untouched one gains the scores
+    assert "the test split of" in (tmp_path / "run/model/README.md").read_text()  # an untouched one gains the scores
 
 
 def test_an_edited_model_or_other_settings_need_overwrite(train, tmp_path):

@@ -89,6 +89,8 @@ def pool_folds(folds: Sequence[Predictions]) -> list[Predictions]:
 
 def aligned(first: Predictions, second: Predictions) -> Predictions:
     """`second` in the order of `first`: by id, or by file and time, where both name their rows; else as it stands."""
+    if second is first:
+        return first
     advice = "a paired test needs the same utterances in both"
     if len(first.rows) != len(second.rows):
         raise ValTimingError(
@@ -106,6 +108,14 @@ def aligned(first: Predictions, second: Predictions) -> Predictions:
         if one.speaker != other.speaker and one.speaker and other.speaker and fold(one.speaker) != fold(other.speaker):
             raise ValTimingError(f"{one.source} and {other.source} differ in their speaker; {advice}")
     return second
+
+
+def in_common(tables: Sequence[Predictions]) -> list[Predictions]:
+    """Each on the utterances that all answer, in one order. Models differ in the rows that they can take."""
+    places = [{key: index for index, key in enumerate(keys)} for keys in _keys(tables)]
+    if not (shared := [key for key in places[0] if all(key in own for own in places)]):
+        raise ValTimingError(f"{' and '.join(dict.fromkeys(table.name for table in tables))} share no utterance")
+    return [table.take([own[key] for key in shared]) for table, own in zip(tables, places, strict=True)]
 
 
 def share_utterances(tables: Sequence[Predictions]) -> bool:

@@ -27,32 +27,28 @@ class Selection:
 
 
 def predict(detector: Detector, rows: Sequence[Row], threshold: float | None = None) -> Predictions:
-    """From whichever of its voice and its words a row has, and the model takes."""
+    """From whichever of its voice and its words a row has, and the model takes. A row with neither is left out."""
     spoken = [index for index, row in enumerate(rows) if row.audio and detector.hears_voice]
-    typed = sorted(set(range(len(rows))) - set(spoken))
-    if typed and not detector.reads_words:
-        raise ValTimingError(f"{rows[typed[0]].source}: this row has no audio, and {detector.name} reads no words")
     clips = ((spoken[at], samples) for at, samples in read_clips(rows[index] for index in spoken))
-    answers, unread = np.full((len(rows), 3), np.nan), []
-    inputs = chain(clips, ((index, None) for index in typed))
+    inputs = chain(clips, ((index, None) for index in sorted(set(range(len(rows))) - set(spoken))))
+    answers, refusals = np.full((len(rows), 3), np.nan), {}
     for index, samples in tqdm(inputs, "Utterances", len(rows), disable=None, leave=False):
-        row = rows[index]
-        try:
-            reading = detector.analyze(samples, SAMPLE_RATE, row.text if detector.reads_words else None)
-            answers[index] = reading.probability, reading.voice_probability, reading.words_probability
-        except ValTimingError as error:
-            if samples is not None:
-                raise ValTimingError(f"{row.source}: {row.audio}: {error}") from error
-            answers[index, 0] = 0
-            unread.append(row.source)
-    if len(unread) == len(rows):
-        raise ValTimingError(f"{unread[0]}: {detector.name} needs words, and no row has a `text` that it can read")
-    if unread:
-        message = "%s can read no words in %d rows (first at %s), so they count as not validated."
-        logger.warning(message, detector.name, len(unread), unread[0])
+        text = rows[index].text if detector.reads_words else None
+        for voice in (samples, None) if text and samples is not None else (samples,):  # a silent clip has its words
+            try:
+                reading = detector.analyze(voice, SAMPLE_RATE, text)
+            except ValTimingError as error:
+                refusals[index] = f"{rows[index].source}: {error}"
+            else:
+                answers[index] = reading.probability, reading.voice_probability, reading.words_probability
+                break
+    if left := [reason for index, reason in refusals.items() if np.isnan(answers[index, 0])]:
+        if len(left) == len(rows):
+            raise ValTimingError(f"{detector.name} can score no row. {left[0]}")
+        logger.warning("The model cannot score %d of %d rows, which are left out. %s", len(left), len(rows), left[0])
     alone = dict(zip(INPUTS, answers.T[1:], strict=True)) if detector.reads_words and detector.hears_voice else {}
-    threshold = detector.threshold if threshold is None else threshold
-    return Predictions(detector.name, rows, answers[:, 0], threshold, alone=alone)
+    whole = Predictions(detector.name, rows, answers[:, 0], detector.threshold if threshold is None else threshold)
+    return replace(whole, alone=alone).take(np.flatnonzero(~np.isnan(answers[:, 0])))
 
 
 def answer_tracks(detector: Detector, selection: Selection, threshold: float | None = None) -> list[Track]:

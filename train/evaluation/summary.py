@@ -12,7 +12,7 @@ from valtiming.train.evaluation.baselines import blind_baselines, fit_baselines
 from valtiming.train.evaluation.events import Track, event_scores
 from valtiming.train.evaluation.intervals import Bootstrap, Statistic, at_least_wilson, correct_for_many
 from valtiming.train.evaluation.metrics import TITLES, Scorer, defined
-from valtiming.train.evaluation.predictions import INPUTS, Predictions, bootstrap_over
+from valtiming.train.evaluation.predictions import INPUTS, Predictions, bootstrap_over, in_common
 
 Summary = dict[str, Any]
 
@@ -25,6 +25,11 @@ class System:
     seeds: Sequence[Predictions]
     tracks: Sequence[Track] = ()  # with probabilities of 0 or 1, since each model has a threshold of its own
     label_meaning: str | None = None
+
+
+def on_common_rows(systems: Sequence[System]) -> list[System]:
+    shared = iter(in_common([seed for system in systems for seed in system.seeds]))
+    return [replace(system, seeds=[next(shared) for _ in system.seeds]) for system in systems]
 
 
 def score_split(systems: Sequence[System], score: str = "macro_f1", notes: Sequence[str] = ()) -> Summary:

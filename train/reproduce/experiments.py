@@ -1,8 +1,7 @@
 """Running one experiment, on every fold, in a reproduction's folder."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from valtiming.train.data.corpora import Splits
 from valtiming.train.evaluation.baselines import fit_baselines
 from valtiming.train.evaluation.predictions import Predictions, pool_folds
 from valtiming.train.evaluation.predictions_file import Seeds
-from valtiming.train.recipes.settings import BranchSettings, Recipe
+from valtiming.train.recipes.settings import STAGES, BranchSettings, Recipe
 from valtiming.train.reproduce.baselines.llm import ask_llm
 from valtiming.train.reproduce.baselines.text import fine_tune_text
 from valtiming.train.reproduce.rows import DEFAULT_MODELS, Experiment, Fused, Llm, PlainSpeech, Text
@@ -44,18 +43,6 @@ class Bench:
     folds: Sequence[Splits]
     baselines: Baselines
 
-    @cached_property
-    def trivial(self) -> Mapping[str, Predictions]:
-        """The baselines that need no model, fitted on each fold's training rows."""
-        parts = [(splits["test"], fit_baselines(splits["test"], splits["train"])) for splits in self.folds]
-        return pool_folds([Predictions("", rows, np.zeros(len(rows)), baselines=own) for rows, own in parts])[
-            0
-        ].baselines
-
-    @property
-    def seeds(self) -> list[int]:
-        return sorted(set(self.recipe.seeds)) or [self.recipe.seed]
-
     def run(self, name: str, experiment: Experiment) -> tuple[Seeds, dict[str, Any]]:
         """Each seed's answers on the test rows, and what else the tables say of them, such as the model that ran."""
         if isinstance(experiment, Fused):
@@ -65,13 +52,15 @@ class Bench:
             return self._speech(name, self._with_timing(branches={"speech": BranchSettings(source=model)}))
         self._need_transcripts()
         if isinstance(experiment, Text):
-            return self._each(lambda splits, seed: fine_tune_text(str(model), splits, self.recipe.timing, seed)), {
-                "model": model
-            }
+            seeds = self._each(lambda splits, seed: fine_tune_text(str(model), splits, self.recipe.timing, seed))
+            return seeds, {"model": model}
         return self._llm(name, experiment)
 
     def fused_recipe(self, experiment: Fused) -> Recipe:
+        """A recipe with branches other than the paper's two is itself the proposed row."""
         own = self.recipe.timing.used_branches
+        if experiment == Fused() and own.keys() - experiment.strategies.keys():
+            return self.recipe
         branches = {
             name: own.get(name, BranchSettings()).model_copy(update={"strategy": strategy})
             for name, strategy in experiment.strategies.items()
@@ -86,7 +75,7 @@ class Bench:
         """Stages 1 and 2 train once, in `stages`, for all rows."""
         folder, needs = self.output / "rows" / name / "run", recipe.needs("timing")
         for branch, settings in recipe.timing.used_branches.items():
-            if branch != "speech" and branch not in needs and not settings.source:
+            if branch in STAGES[:2] and branch not in needs and not settings.source:
                 raise ValTimingError(f"the recipe turns the {branch} stage off; add {branch}.enabled=true")
         run_borrowing(recipe, folder, self.output / "stages")
         return read_run(folder, "test", recipe.seeds), {"model": _backbones(recipe)}
@@ -110,7 +99,11 @@ class Bench:
         return seeds, {"model": endpoint.model, "unparseable": unparseable}
 
     def _each(self, answer: Callable[[Splits, int], Predictions]) -> Seeds:
-        return [one for seed in self.seeds for one in pool_folds([answer(splits, seed) for splits in self.folds])]
+        seeds = []
+        for seed in sorted(set(self.recipe.seeds)) or [self.recipe.seed]:
+            folds = [replace(answer(s, seed), baselines=fit_baselines(s["test"], s["train"])) for s in self.folds]
+            seeds += pool_folds(folds)
+        return seeds
 
     def _need_transcripts(self) -> None:
         rows = [row for part in self.folds[0].values() for row in part]

@@ -4,7 +4,6 @@ import json
 import logging
 import shutil
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from operator import attrgetter
 from pathlib import Path
@@ -120,7 +119,6 @@ def _attempt(bench: Bench, name: str, stamp: str) -> Outcome:
     except ValTimingError as error:
         logger.warning("%s is not run: %s", name, error)
         return Outcome(reason=str(error))
-    seeds = [replace(one, baselines=bench.trivial) for one in seeds]
     write_predictions(path.with_name("predictions.csv"), {"": seeds})
     write_json(path, {"stamp": stamp, "named": bench.baselines.named(experiment), "details": details})
     return Outcome(seeds, details)

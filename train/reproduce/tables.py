@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from valtiming.train.evaluation.predictions_file import Seeds
 from valtiming.train.evaluation.report import tables
 from valtiming.train.evaluation.report.tables import Cell, Table, markdown_text
 from valtiming.train.evaluation.report.wording import percent, systems_table
-from valtiming.train.evaluation.summary import System, score_split
+from valtiming.train.evaluation.summary import System, on_common_rows, score_split
 from valtiming.train.reproduce.experiments import Bench
 from valtiming.train.reproduce.rows import EXPERIMENTS, PROPOSED, SCORES, TABLES
 from valtiming.train.runs.systems import provenance_notes
@@ -44,10 +44,10 @@ def gather(outcomes: Mapping[str, Outcome], bench: Bench) -> Results:
         done = sorted((name for name in labels if outcomes[name].seeds), key=lambda name: name != PROPOSED)
         scores = {}
         if done:
-            systems = [System(n, [replace(one, baselines=bench.trivial) for one in outcomes[n].seeds]) for n in done]
-            summary = score_split(systems)
+            summary = score_split(on_common_rows([System(name, outcomes[name].seeds) for name in done]))
             scores = dict(zip(done, [summary, *summary.pop("comparisons")], strict=True))
-            results["baselines"], results["data"]["resampled"] = summary.pop("baselines"), summary["resampled"]
+            baselines, results["data"]["resampled"] = summary.pop("baselines"), summary["resampled"]
+            results["baselines"] = results["baselines"] or baselines
             summary.pop("comparison", None)
         rows = []
         for name, label in labels.items():
@@ -97,14 +97,15 @@ def _table(results: Results, number: str) -> Table | None:
         more["The paper's"] = [" / ".join(percent(row["paper"][key], 2) for key in SCORES) for row in rows]
     for place, (_, cells) in enumerate(table.rows):
         cells += [Cell(own[place]) if place < len(rows) else Cell() for own in more.values()]
-    caption = " ".join([_about(results["data"]), table.caption, *_notes(rows)])
+    caption = " ".join([_about(results["data"], first["utterances"]), table.caption, *_notes(rows)])
     return Table(caption, [*table.columns, *more], table.rows)
 
 
-def _about(data: Mapping[str, Any]) -> str:
+def _about(data: Mapping[str, Any], utterances: int) -> str:
     voices = "with the same voices in training" if data["split_by"] == "utterance" else f"split by {data['split_by']}"
-    marked = f"{data['validate_labels']:,} are marked in the column {data['label_column']}"
-    return " ".join([f"On {data['utterances']:,} test utterances, {voices}; {marked}.", *data["notes"]])
+    return " ".join(
+        [f"On {utterances:,} test utterances ({voices}; label column: {data['label_column']}).", *data["notes"]]
+    )
 
 
 def _notes(rows: list[dict[str, Any]]) -> Iterator[str]:

@@ -80,8 +80,8 @@ def _score(
     summaries = {}
     for split in splits:
         table = stage / f"predictions-{split}.csv"
-        answers = predict(detector, rows[split]) if detector else read_predictions(table)
-        answers = replace(answers, rows=rows[split], baselines=fit_baselines(rows[split], rows["train"]))
+        answers = predict(detector, rows[split]) if detector else replace(read_predictions(table), rows=rows[split])
+        answers = replace(answers, baselines=fit_baselines(answers.rows, rows["train"]))
         write_predictions(table, {"": [answers]})
         selection = Selection(rows[split], [row for name in rows if name != split for row in rows[name]])
         tracks = answer_tracks(detector, selection) if detector and split == splits[-1] else []

@@ -14,7 +14,7 @@ from valtiming.errors import ValTimingError
 from valtiming.train.evaluation.baselines import fit_baselines
 from valtiming.train.evaluation.predictions import Predictions, aligned, pool_folds, share_utterances
 from valtiming.train.evaluation.predictions_file import Seeds, read_predictions, read_seeds
-from valtiming.train.evaluation.summary import System
+from valtiming.train.evaluation.summary import System, on_common_rows
 from valtiming.train.runs.repeats import read_run, runs_in
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ def read_systems(
                 key = (f"{len(unnamed)} pooled tables", option) if pooled else (path, (option, place))
             for column, seeds in own.items():
                 found[key][corpus or column] += seeds
+    only_runs = all(Path(_named(argument)[1]).is_dir() for arguments in given for argument in arguments)
     corpora: dict[str, list[System]] = {corpus: [] for own in found.values() for corpus in own}
     for corpus, systems in corpora.items():
         for (name, _), answers in found.items():
@@ -63,11 +64,15 @@ def read_systems(
                 raise ValTimingError(f"{name} has no answers on {corpus or 'the corpus with no name'}")
             if not all(len(one.rows) == len(seeds[0].rows) and share_utterances([seeds[0], one]) for one in seeds[1:]):
                 seeds = pool_folds(seeds)
-            lead = systems[0].seeds[0] if systems else seeds[0]
-            seeds = [one if one is lead else aligned(lead, one) for one in seeds]
-            systems.append(
-                System(name, [one if threshold is None else replace(one, threshold=threshold) for one in seeds])
-            )
+            seeds = [one if threshold is None else replace(one, threshold=threshold) for one in seeds]
+            systems.append(System(name, seeds))
+        lead = systems[0].seeds[0]
+        if only_runs:  # a table that lacks a row has a fault, but a run may have left one out
+            systems[:] = on_common_rows(systems)
+            if left := len(lead.rows) - len(systems[0].seeds[0].rows):
+                logger.warning("%d rows are left out, since not every run has scored them.", left)
+            lead = systems[0].seeds[0]
+        systems[:] = [replace(own, seeds=[aligned(lead, one) for one in own.seeds]) for own in systems]
     return corpora
 
 
@@ -114,8 +119,7 @@ def run_systems(
 
     notes = [note for selection in corpus.folds for note in selection.notes]
     keys = [tuple(row.source for row in selection.rows) for selection in corpus.folds]
-    baselines = {key: _baselines(corpus.folds[keys.index(key)], corpus.tables[keys.index(key)]) for key in set(keys)}
-    systems = []
+    systems: list[System] = []
     for name, models in corpus.models:
         seeds, tracks = [], []
         for folds in models:
@@ -123,11 +127,16 @@ def run_systems(
             for fold, (key, selection) in enumerate(zip(keys, corpus.folds, strict=True)):
                 if (model := folds[fold % len(folds)], key) not in parts:
                     detector = load(model, threads=threads, device=device or "cpu")
-                    parts[model, key] = replace(predict(detector, selection.rows, threshold), baselines=baselines[key])
+                    part = predict(detector, selection.rows, threshold)
+                    fitted = {} if systems else _baselines(part.rows, selection.others, corpus.tables[fold])
+                    parts[model, key] = replace(part, baselines=fitted)
                     tracks += answer_tracks(detector, selection, threshold)
             seeds += pool_folds(list(parts.values()))
         notes += [detector.label_meaning] if detector.is_starter else []
         systems.append(System(name, seeds, tracks, detector.label_meaning))
+    systems = on_common_rows(systems)
+    if left := len(set().union(*keys)) - len({row.source for row in systems[0].seeds[0].rows}):
+        notes.append(f"{left:,} rows are left out, since a model could not score them.")
     return systems, [*notes, *corpus_notes(corpus.rows, systems[0])]
 
 
@@ -155,7 +164,7 @@ def provenance_notes(scored: Sequence[Row]) -> list[str]:
     return notes
 
 
-def _baselines(selection: "Selection", table: Path | None) -> Mapping[str, Predictions]:
+def _baselines(rows: Sequence[Row], others: Sequence[Row], table: Path | None) -> Mapping[str, Predictions]:
     """On the very rows that a run held out, they are those that it fitted, so that its card says the same."""
 
     def marks(rows: Sequence[Row]) -> list[object]:
@@ -163,9 +172,9 @@ def _baselines(selection: "Selection", table: Path | None) -> Mapping[str, Predi
 
     if table and table.exists():
         stored = read_predictions(table)
-        if stored.baselines and marks(stored.rows) == marks(selection.rows):
+        if stored.baselines and marks(stored.rows) == marks(rows):
             return stored.baselines
-    return fit_baselines(selection.rows, selection.others)
+    return fit_baselines(rows, others)
 
 
 def _named(argument: str) -> tuple[str, str]:

@@ -142,3 +142,11 @@ def test_whole_recordings_are_scored_through_detect(model_dir, tmp_path, evaluat
     summary = evaluate("--model", model_dir, "--data", tmp_path / "talk.csv", "--split", "all", "--threshold", 0)
     assert summary["events"]["recall"] == 1
     assert summary["events"]["counts"]["fp"] == sum(not row["label"] for row in rows)
+
+
+def test_rows_that_a_model_cannot_take_are_left_out_and_counted(model_dir, tmp_path, evaluate, capsys):
+    rows = [{"file_name": write(tmp_path / f"{n}.wav", utterance(n) * bool(n)), "label": n % 2} for n in range(7)]
+    write_table(tmp_path / "spoken.csv", [row | {"file_name": str(row["file_name"])} for row in rows])
+    summary = evaluate("--model", model_dir, "--data", tmp_path / "spoken.csv", "--split", "all")
+    assert summary["utterances"] == 6
+    assert "1 rows are left out" in " ".join(summary["notes"])

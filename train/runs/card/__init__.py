@@ -42,10 +42,12 @@ def write_card(
     stages = {name: metrics[name] for name in lineage.stages_behind(recipe, last) if name in metrics}
     base_models = lineage.base_models(recipe, last)
     split, summary = list(summaries.items())[-1]
+    text_branches = [branch.get("modality") == "text" for branch in config["branches"]]
+    voice, words = not all(text_branches), any(text_branches)
     metadata = {
         "library_name": "transformers",
-        "pipeline_tag": "audio-classification",
-        "tags": ["valtiming", "emotional-validation", "spoken-dialogue", "paralinguistics"],
+        "pipeline_tag": "audio-classification" if voice else "text-classification",
+        "tags": ["valtiming", "emotional-validation", *(["spoken-dialogue", "paralinguistics"] if voice else [])],
         "license": recipe.license,
         "base_model": list(base_models),
     }
@@ -71,7 +73,9 @@ def write_card(
         split=split,
         results=report({split: summary}, "markdown"),
         validation={TITLES[key]: score_cell(summaries["validation"], key) for key in ("macro_f1", "roc_auc")},
-        typed=any(not row.audio for row in rows["train"]),
+        voice=voice,
+        words=words,
+        typed={name: (sum(not row.audio for row in part), len(part)) for name, part in rows.items()},
         seed=metrics[last]["seed"],
         license=metadata["license"],
         notes=recipe.card_notes,

@@ -16,7 +16,10 @@ from valtiming.train.recipes.settings import STAGES, BranchSettings, Recipe
 _ENCODERS = {"hubert": "HuBERT", "wav2vec2": "wav2vec 2.0", "wavlm": "WavLM", "whisper": "Whisper encoder"}
 _TRAINED = {"emotion": "trained to name emotions", "paralinguistic": "trained to predict masked speech units"}
 _STRATEGIES = {"frozen": "left frozen", "finetune": "fine-tuned on the labels", "lora": "adapted to the labels by LoRA"}
-_LICENCES = {r"openai/whisper-.*": "MIT", r"facebook/wav2vec2-base(-960h)?": "Apache-2.0"}
+_LICENCES = {
+    r"openai/whisper-.*": "MIT",
+    r"facebook/wav2vec2-base(-960h)?|sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": "Apache-2.0",
+}
 
 
 def stages_behind(recipe: Recipe, name: str) -> list[str]:
@@ -46,7 +49,7 @@ def describe_branches(config: Mapping[str, Any], recipe: Recipe, name: str) -> l
     described = []
     for branch in config["branches"]:
         encoder = branch["encoder"]
-        layers = encoder.get("encoder_layers") or encoder.get("num_hidden_layers")
+        layers = encoder.get("encoder_layers") or encoder.get("num_hidden_layers") or encoder.get("n_layers")
         pooling = {"mean": "mean", "mean_std": "mean and deviation"}[branch["pooling"]]
         of = {False: "the last layer", True: "a learned mix of the layers", "concat": "each layer"}[branch["layer_mix"]]
         described.append(
@@ -54,7 +57,7 @@ def describe_branches(config: Mapping[str, Any], recipe: Recipe, name: str) -> l
                 "name": branch["name"],
                 "encoder": _ENCODERS.get(encoder["model_type"], encoder["model_type"]),
                 "layers": layers,
-                "width": encoder.get("d_model") or encoder.get("hidden_size"),
+                "width": encoder.get("d_model") or encoder.get("hidden_size") or encoder.get("dim"),
                 "pooling": f"{pooling} of {of}",
                 "weights": _history(recipe, name, branch["name"], layers),
             }
