@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from valtiming.train.recipes.loading import absolute_paths
 from valtiming.train.recipes.settings import STAGES, Recipe
 from valtiming.train.runs.borrowing import run_borrowing
 from valtiming.train.runs.folder import check_free, claim
+from valtiming.train.runs.held_out import inherited
 from valtiming.train.runs.repeats import read_run
 
 SCORES = ("roc_auc", "macro_f1")
@@ -32,12 +34,13 @@ def learning_curve(recipe: Recipe, output: Path, sizes: Sequence[int]) -> list[d
         raise ValTimingError(f"{output} holds a single run; choose another folder for the learning curve")
     scratch = not recipe.cache_dir
     recipe = absolute_paths(recipe.model_copy(update={"cache_dir": recipe.cache_dir or str(output / "cache")}))
-    rows = stage_rows(recipe, [last], 0)[last]
+    met = partial(inherited, recipe, deciding)
+    rows = stage_rows(recipe, [last], 0, met)[last]
     most = sum(row.label is not None and not row.extra for row in rows["train"])
     if max(sizes) > most:
         raise ValTimingError(f"the training split has {most:,} rows, so the curve cannot reach {max(sizes):,}")
     points = {size: _limited(recipe, deciding, size) for size in sorted(set(sizes) - {most})} | {most: recipe}
-    stage_rows(points[min(points)], [last], 0)  # too few rows are refused before anything is written
+    stage_rows(points[min(points)], [last], 0, met)  # too few rows are refused before anything is written
     claim(output)
     split, curve = "test" if recipe.score_test and rows.get("test") else "validation", []
     for size, one in points.items():

@@ -5,10 +5,12 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from valtiming.data_builders.checking.shortcuts import find_shortcuts, shortcut_warnings
+from valtiming.data_builders.record import TRAIN, Record
 from valtiming.data_builders.schema import Row
 from valtiming.errors import ValTimingError
 from valtiming.train.evaluation.baselines import fit_baselines
@@ -31,7 +33,7 @@ class Corpus(NamedTuple):
     name: str
     models: list[tuple[str, list[list[Model]]]]  # each system's name and, for each seed, its model for each fold
     folds: list["Selection"]
-    tables: list[Path | None]  # for each fold, the first system's answers from its training
+    tables: list[Path | None]  # for each fold, the first run's answers from its training
 
     @property
     def rows(self) -> list[Row]:
@@ -105,7 +107,7 @@ def select_corpus(arguments: Sequence[Model], split: str, options: Mapping[str, 
             raise ValTimingError("nothing to score: give --data with a labelled folder or table, or --predictions")
         if counts and split == "train":
             raise ValTimingError("the folds of a cross-validation share their training rows; name one fold's folder")
-        selections.append(select_rows(data, split, runs))
+        selections.append(select_rows(data, split, folders))
         tables.append(next((run.table(split) for run in runs if run), None))
     return Corpus(" + ".join(data.dir or ()), [(name, own) for (name, _), own in systems.items()], selections, tables)
 
@@ -128,7 +130,9 @@ def run_systems(
                 if (model := folds[fold % len(folds)], key) not in parts:
                     detector = load(model, threads=threads, device=device or "cpu")
                     part = predict(detector, selection.rows, threshold)
-                    fitted = {} if systems else _baselines(part.rows, selection.others, corpus.tables[fold])
+                    fitted = (
+                        {} if systems else _baselines(part.rows, selection.others, detector.folder, corpus.tables[fold])
+                    )
                     parts[model, key] = replace(part, baselines=fitted)
                     tracks += answer_tracks(detector, selection, threshold)
             seeds += pool_folds(list(parts.values()))
@@ -164,8 +168,10 @@ def provenance_notes(scored: Sequence[Row]) -> list[str]:
     return notes
 
 
-def _baselines(rows: Sequence[Row], others: Sequence[Row], table: Path | None) -> Mapping[str, Predictions]:
-    """On the very rows that a run held out, they are those that it fitted, so that its card says the same."""
+def _baselines(
+    rows: Sequence[Row], others: Sequence[Row], model: Path | None, table: Path | None
+) -> Mapping[str, Predictions]:
+    """So that a model's card says the same, they are its run's own, or else fitted on the rows that it trained on."""
 
     def marks(rows: Sequence[Row]) -> list[object]:
         return [(PurePath(row.recording).name, row.channel, row.start, row.label) for row in rows]
@@ -174,7 +180,8 @@ def _baselines(rows: Sequence[Row], others: Sequence[Row], table: Path | None) -
         stored = read_predictions(table)
         if stored.baselines and marks(stored.rows) == marks(rows):
             return stored.baselines
-    return fit_baselines(rows, others)
+    places = record.places(others) if model and (record := Record.read(model)) else []
+    return fit_baselines(rows, list(compress(others, (place == TRAIN for place in places))) or others)
 
 
 def _named(argument: str) -> tuple[str, str]:

@@ -58,11 +58,12 @@ def test_a_run_is_scored_on_the_rows_that_it_held_out(run, table, evaluate):
     assert {"duration", "prosody"} <= set(summary["baselines"])
 
 
-def test_the_card_and_both_ways_to_evaluate_print_one_table(run, capsys):
+def test_the_card_and_every_way_to_evaluate_print_one_table(run, table, tmp_path, capsys):
     card = (run / "model/README.md").read_text()
-    for option in ("--model", "--predictions"):
+    published = shutil.copytree(run / "model", tmp_path / run.name)
+    for options in (["--model", run], ["--predictions", run], ["--model", published, "--data", table]):
         capsys.readouterr()
-        assert main(["evaluate", option, str(run), "--format", "markdown"]) == 0
+        assert main(["evaluate", *map(str, options), "--format", "markdown"]) == 0
         lines = capsys.readouterr().out.replace(f"| {run.name} |", "| This model |").splitlines()
         said = [line for line in lines if line.startswith("|") or "trivial baseline" in line]
         assert {"| Duration only ", "| Prosody only "} <= {line[: line.find("|", 1)] for line in said}
