@@ -51,10 +51,7 @@ def read_folder(path: Path, options: ReadOptions, corpus: Corpus) -> None:
             "TextGrid, ELAN or Audacity file beside each recording, or put every clip in a folder named for its class, "
             "such as validate or non-validate. `valtiming data label` drafts labels for dialogues"
         )
-    recordings, again = one_form(recordings)
-    for recording in again:
-        corpus.note("other forms of a recording, such as its video, ignored", str(recording))
-    for recording in recordings:
+    for recording in one_form(recordings, corpus):
         with collecting(corpus):
             _read_recording(recording, beside[recording], options, corpus)
 
@@ -183,7 +180,7 @@ def files_beside(recordings: list[Path], suffixes: tuple[str, ...]) -> dict[Path
 
 
 def recording_beside(file: Path) -> Path:
-    found, _ = one_form([path for path in files_in(file.parent, AUDIO_SUFFIXES) if fold(path.stem) == fold(file.stem)])
+    found = one_form([path for path in files_in(file.parent, AUDIO_SUFFIXES) if fold(path.stem) == fold(file.stem)])
     if len(found) != 1:
         raise ValTimingError(f"{file}: expected one recording beside it, such as {file.stem}.wav; found {len(found)}")
     return found[0]
@@ -243,7 +240,7 @@ def folder_split(folder: Path) -> str | None:
 
 def _read_class_folders(recordings: list[Path], options: ReadOptions, corpus: Corpus) -> bool:
     """Add the clips, if each lies in a folder named for its label or emotion, as in train/validate/1.wav."""
-    recordings = one_form(recordings)[0]
+    recordings = one_form(recordings)
     root = os.path.commonpath([recording.parent for recording in recordings]) if recordings else ""
     folders = {recording.parent: recording.parent.relative_to(root).parts for recording in recordings}
     parsers = {"label": values.parse_label, "emotion": values.parse_emotion}

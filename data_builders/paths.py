@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 from valtiming.audio.decoding import AUDIO_SUFFIXES
+from valtiming.data_builders.schema import Corpus
 from valtiming.errors import ValTimingError
 from valtiming.formats.tables import FilePath, names_a_format
 from valtiming.formats.values import fold
+
+OTHER_FORM = "other forms of a recording, such as its video, ignored"
 
 
 def is_dataset(source: FilePath) -> bool:
@@ -38,11 +41,14 @@ def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
     return sorted(path for path in folder.iterdir() if _visible(path.name) and path.suffix.lower() in suffixes)
 
 
-def one_form(recordings: Sequence[Path]) -> tuple[list[Path], list[Path]]:
-    """Of talk.wav and talk.mp4, the one that comes first in AUDIO_SUFFIXES; and the forms that this leaves out."""
+def one_form(recordings: Sequence[Path], found: Corpus | None = None) -> list[Path]:
+    """Of talk.wav and talk.mp4, the one that comes first in AUDIO_SUFFIXES. The others are noted in `found`."""
     by_preference = sorted(recordings, key=lambda file: -AUDIO_SUFFIXES.index(file.suffix.lower()))
     chosen = set({file.with_suffix(""): file for file in by_preference}.values())
-    return [file for file in recordings if file in chosen], [file for file in recordings if file not in chosen]
+    for file in recordings:
+        if found and file not in chosen:
+            found.note(OTHER_FORM, str(file))
+    return [file for file in recordings if file in chosen]
 
 
 def _visible(name: str) -> bool:

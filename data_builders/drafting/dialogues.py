@@ -21,14 +21,13 @@ from valtiming.data_builders.drafting.transcripts import (
 )
 from valtiming.data_builders.drafting.voices import channel_turns, side_turns, take_turns, with_channels
 from valtiming.data_builders.folder import collecting
-from valtiming.data_builders.paths import one_form
+from valtiming.data_builders.paths import OTHER_FORM, one_form
 from valtiming.data_builders.schema import Corpus
 from valtiming.data_builders.speakers import Speakers, check_voices, warn_unused
 from valtiming.errors import ValTimingError
 from valtiming.formats.transcripts.transcript import TranscriptSegment
 from valtiming.formats.values import fold
 
-_AGAIN = "recordings of a dialogue that is read from other files, ignored"
 _NUMBERED = re.compile(r"(?:speaker|spk)[ _]?\d+")  # as a diariser counts them, afresh in each file
 
 Dialogue = list[Utterance]
@@ -56,9 +55,7 @@ def find_dialogues(
                 found.note("transcripts that hold no speech", str(transcript))
             for audio, segments in by_audio.items():
                 versions[audio][transcript] = segments
-    bare, again = one_form([audio for audio in recordings if audio not in versions])
-    for audio in again:
-        found.note(_AGAIN, str(audio))
+    bare = one_form([audio for audio in recordings if audio not in versions], found)
     transcribed = _transcribed(versions, bare, silence, found)
     raise_problems(found.problems, limit=None)
     warn_unused(speakers or {}, [*versions, *recordings])
@@ -114,11 +111,11 @@ def _heard(recordings: list[Path], transcribed: list[Dialogue], silence: float, 
         for audio in group:
             with collecting(found):
                 if audio.with_suffix("") in done:
-                    found.note(_AGAIN, str(audio))
+                    found.note(OTHER_FORM, str(audio))
                 elif turns := channel_turns(audio, silence):
                     yield [as_utterance(audio, turn) for turn in turns]
                 elif name in done and not side_name(audio).isdigit():
-                    found.note(_AGAIN, str(audio))
+                    found.note(OTHER_FORM, str(audio))
                 else:
                     alone.append(audio)
         if len(alone) == 2 and name not in done:

@@ -200,9 +200,10 @@ def _merge_tables(path: Path, sheet: _Listing, output: Path, encoding: str, chan
     if not path.is_dir():
         is_audio = path.suffix.lower() in AUDIO_SUFFIXES
         return [settled(path)] if is_audio else _merge_table(path, sheet, output, options, channel)
-    recordings, again = one_form(list(map(settled, files_under(path, AUDIO_SUFFIXES))))
-    if again:
-        logger.warning("other forms of a recording, such as its video, ignored: %d (first %s)", len(again), again[0])
+    found = Corpus()
+    recordings = one_form(list(map(settled, files_under(path, AUDIO_SUFFIXES))), found)
+    for notice in found.notices():
+        logger.warning("%s", notice)
     tables = [table for table in listing_tables(path, options) if table.resolve() != output.resolve()]
     if not tables and not recordings:
         raise ValTimingError(f"{path}: the folder holds no metadata.csv and no audio")
