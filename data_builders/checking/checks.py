@@ -5,22 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
-from tqdm import tqdm
-
 from valtiming.audio.decoding import AudioInfo, probe
-from valtiming.audio.segments import Segment, read_segments
 from valtiming.data_builders.drafting.replies import LAST_MOMENT, MIN_HEARD
 from valtiming.data_builders.schema import LABELS, SPLITS, Corpus, Row, SplitBy, Splits
 from valtiming.errors import ValTimingError
 from valtiming.formats.values import fold
-from valtiming.hearing_valtiming import WINDOW_SAMPLES, is_silent
 
 END_SLACK = 0.1  # seconds: annotation tools and decoders disagree a little on where a compressed recording ends
 
 
 def check_audio(corpus: Corpus) -> None:
     """Read each file's header once, check the rows' times and channels against it, and fill in `seconds`."""
-    for path, rows in _by_file(corpus.rows).items():
+    for path, rows in by_file(corpus.rows).items():
         try:
             if not os.path.isfile(path):
                 raise ValTimingError(f"missing audio: {path}")
@@ -33,27 +29,12 @@ def check_audio(corpus: Corpus) -> None:
             corpus.problems += (f"{row.source}: {problem}" for problem in _fit(row, info))
 
 
-def check_sound(corpus: Corpus) -> None:
-    """Decode every clip, and take out the audio that training will skip. A row with text keeps its words."""
-    for path, rows in tqdm(_by_file(corpus.rows).items(), "Decoding", disable=None, leave=False, delay=1):
-        rows = [row for row in rows if row.seconds]  # the others have their problems already
-        segments = [Segment(row.channel, row.start, row.end) for row in rows]
-        try:
-            for index, samples in read_segments(path, segments) if rows else ():
-                if fault := "under 25 ms" if len(samples) < WINDOW_SAMPLES else "silent" * is_silent(samples):
-                    corpus.skipped.append(f"{rows[index].source}: the clip is {fault}, so training will skip it")
-                    rows[index].audio, rows[index].seconds = None, 0.0
-        except ValTimingError as error:
-            corpus.problems.append(f"{rows[0].source}: {error}")
-    corpus.rows = [row for row in corpus.rows if row.audio or row.text]
-
-
-def _by_file(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    by_file = defaultdict(list)
+def by_file(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    files = defaultdict(list)
     for row in rows:
         if row.audio:
-            by_file[row.audio].append(row)
-    return by_file
+            files[row.audio].append(row)
+    return files
 
 
 def _fit(row: Row, info: AudioInfo) -> list[str]:

@@ -343,3 +343,16 @@ def test_a_speakers_folders_stay_in_one_split_and_a_class_may_be_an_emotion(tmp_
     assert len({(row.audio.split("/")[-2], row.split) for row in rows}) == 6
     assert main(["data", "check", str(tmp_path)]) == 0
     assert "sadness" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac"])
+def test_a_silent_stretch_of_one_channel_is_named_and_a_pause_is_not(tmp_path, capsys, suffix):
+    samples = soundfile.read(write_audio(tmp_path / "noise.wav", 12, channels=2))[0]
+    samples[8000:24_000, 1] = samples[42_000:86_000] = 0
+    soundfile.write(tmp_path / f"talk.{suffix}", samples, 8000)
+    rows = [(f"talk.{suffix}", *rest) for rest in [(1.1, 2.9, 0, 1), (1.1, 2.9, 1, 0), (5, 10, 0, 0)]]
+    table = write_csv(tmp_path / "t.csv", "file_name,start,end,channel,label", rows)
+    assert main(["data", "check", str(table), "--json", "--ratios", "1", "0", "0"]) == 0
+    assert json.loads(capsys.readouterr().out)["warnings"][:-1] == [
+        f"{table}:3: the clip is silent, so training will skip it"
+    ]

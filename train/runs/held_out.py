@@ -67,9 +67,9 @@ class Run:
         speakers = {row.speaker: split for split, part in held.items() for row in part if row.speaker and by_name}
         splits: Splits = {}
         for row in own:
-            split = next((name for name in held if marks[name] & _marks([row])), speakers.get(row.speaker or ""))
-            if split or not data.sample or row.split == "train":  # a sample's tables list only some held-out rows
-                splits.setdefault(split or "train", []).append(row)
+            found = next((name for name in held if marks[name] & _marks([row])), speakers.get(row.speaker or ""))
+            if found or not data.sample or row.split == "train":  # a sample's tables list only some held-out rows
+                splits.setdefault(found or "train", []).append(row)
         alone = not (self.recipe.needs(self.stage) or parent_of(self.recipe, self.stage))
         return Record.of(splits) | Record(complete=alone and bool(own))
 

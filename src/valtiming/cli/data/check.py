@@ -22,9 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from valtiming.data_builders.answers.makers import count_makers, makers_text
-    from valtiming.data_builders.checking.checks import check_sound, unusable
+    from valtiming.data_builders.checking.checks import unusable
     from valtiming.data_builders.checking.report import summarise, summary_text
     from valtiming.data_builders.checking.shortcuts import find_shortcuts, shortcut_warnings
+    from valtiming.data_builders.checking.silence import check_sound
     from valtiming.data_builders.corpus import LAYOUTS, corpus_paths, raise_problems, read_corpus
     from valtiming.data_builders.schema import by_split
 
