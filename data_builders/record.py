@@ -86,14 +86,13 @@ class Record:
             return [None] * len(rows)
         marks = _marks(rows)
         found = [self._first(own.row + own.source) for own in marks]
-        # Two corpora may each greet in their dialogue 1, so a few words in common do not make it the same one.
-        surplus = Counter[str | None]()
+        # Two corpora may each greet in their dialogue 1, so a few words in common do not make them the same.
+        surplus, alike = Counter[str | None](), False
         for row, place in zip(rows, found, strict=True):
             surplus[row.dialogue] += len(row.text or "") * (-1 if place is None else 3)
-        found = [
-            None if row.dialogue and not row.audio and surplus[row.dialogue] < 0 else place
-            for row, place in zip(rows, found, strict=True)
-        ]
+            alike |= place is not None and (bool(row.audio) or not row.dialogue or len(row.text or "") >= _TELLING)
+        if not alike:
+            found = [None if surplus[row.dialogue] < 0 else place for row, place in zip(rows, found, strict=True)]
         if all(place is None for place in found):
             return found
         owners: dict[tuple[str, str], int] = {}

@@ -92,3 +92,9 @@ def test_a_damaged_record_is_named(tmp_path):
     (tmp_path / RECORD_FILE).write_text("[]")
     with pytest.raises(ValTimingError, match=r"trained_on\.json: the record of training is damaged"):
         Record.read(tmp_path)
+
+
+def test_a_few_turns_of_long_dialogues_are_known():
+    turns = [f"turn {n}: my dog died last week and I cannot sleep" for n in range(9)]
+    record = Record.of({"train": typed("1", turns[0]) + typed("2", "yes")})
+    assert record.places(typed("1", *turns) + typed("2", "yes", *turns)) == [TRAIN] * 19
