@@ -8,6 +8,7 @@ from huggingface_hub import ModelCard
 
 import valtiming
 from speech import monologue, utterance, write
+from tiny import tiny_model
 from valtiming.data_builders.schema import Row
 from valtiming.inference.store import MODEL_PLACEHOLDER, STARTER
 from valtiming.train.evaluation.baselines import fit_baselines
@@ -156,3 +157,22 @@ def test_the_code_samples_run(card, tmp_path, monkeypatch):
     exec(first + second, names)
     assert names["decision"] == valtiming.load("model").detect("talk.wav")[1]
     assert 0 < names["probability"] < 1
+
+
+@pytest.mark.parametrize("kinds", [["bert"], ["whisper", "bert"]], ids=str)
+def test_a_card_for_words_says_so_and_its_samples_run(kinds, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tiny_model(kinds, ["compact", "words"][-len(kinds) :]).save_pretrained("model")
+    rows = ROWS | {"train": [Row(None, "", text="so tired", label=n % 2, labelled_by="rule") for n in range(4)]}
+    write_card(tmp_path / "model", Recipe(), {"timing": STAGE}, rows, {"validation": SUMMARY})
+    text = (tmp_path / "model/README.md").read_text()
+    assert ("reads the words alone" in text) == (kinds == ["bert"]) and "does not read words" not in text
+    assert "- train: 4 by rule. 4 of its 4 rows are typed" in text
+    write("talk.wav", monologue(2))
+    write("utterance.wav", utterance(1))
+    names = {}
+    exec("".join(re.findall(r"```python\n(.*?)```", text.replace(MODEL_PLACEHOLDER, '"model"'), re.DOTALL)), names)
+    voice = (names["samples"], 16_000) if "samples" in names else ()
+    assert names["probability"] == pytest.approx(
+        names["detector"].score(*voice, text="My mother died last week."), abs=1e-4
+    )

@@ -75,10 +75,9 @@ def as_markdown(results: Results) -> str:
 
 
 def as_latex(results: Results) -> str:
-    """For a paper, so it leaves out a table that holds only the proposed row, unless that is Table 2."""
     blocks = []
     for number, table in results["tables"].items():
-        if (shown := _table(results, number)) and len(shown.rows) > 1:
+        if shown := _table(results, number):
             blocks.append(tables.as_latex(shown._replace(caption=f"{table['title']}. {shown.caption}")))
     return "\n\n".join(blocks) + "\n"
 
@@ -86,7 +85,7 @@ def as_latex(results: Results) -> str:
 def _table(results: Results, number: str) -> Table | None:
     """The table that `evaluate` prints, with the model that ran and, on TESC, the paper's figures."""
     rows = [row for row in results["tables"][number]["rows"] if row["scores"]]
-    if not rows:
+    if all(row["row"] == PROPOSED and number != "2" for row in rows):  # there is nothing to compare
         return None
     rows.sort(key=lambda row: row["row"] != PROPOSED)
     first, *others = (row["scores"] for row in rows)

@@ -126,7 +126,7 @@ def test_language_rows_name_what_ran_and_say_why_others_did_not(reproduce, bert,
     assert "no text model" in rows["modernbert"]["reason"]
     markdown, latex = ((tmp_path / name).read_text() for name in ("tables.md", "tables.tex"))
     assert capsys.readouterr().out == markdown
-    assert "Not run (GPT-4.1 Nano, zero-shot): no endpoint" in markdown
+    assert "Not run (GPT, zero-shot): no endpoint" in markdown
     assert not re.search(f"(?i)not run|GPT|{bert.parent.name}|{tmp_path.name[:12]}", latex.replace("\\", ""))
     assert "39.96" not in markdown + latex  # the paper's figure for BERT, on another corpus
     results = json.loads((tmp_path / "tables.json").read_text())
