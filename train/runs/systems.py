@@ -65,7 +65,9 @@ def read_systems(
             if not (seeds := answers.get(corpus, [])):
                 raise ValTimingError(f"{name} has no answers on {corpus or 'the corpus with no name'}")
             if not all(len(one.rows) == len(seeds[0].rows) and share_utterances([seeds[0], one]) for one in seeds[1:]):
-                seeds = pool_folds(seeds)
+                given_rows, seeds = sum(len(one.rows) for one in seeds), pool_folds(seeds)
+                if given_rows != len(seeds) * len(seeds[0].rows):
+                    raise ValTimingError(f"{name}: its tables answer some utterances more often than others")
             seeds = [one if threshold is None else replace(one, threshold=threshold) for one in seeds]
             systems.append(System(name, seeds))
         lead = systems[0].seeds[0]

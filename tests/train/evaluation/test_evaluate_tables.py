@@ -183,6 +183,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path, evaluate):
         ([("x", "s", "", 0.5)], [], "a.csv:2: no label"),
         ([], [], "a.csv: no rows"),
         (ROWS[1:], ["b.csv"], "needs the same utterances"),
+        (ROWS[1:], ["b=a.csv", "b=b.csv"], "b: its tables answer some utterances more often"),
         (ROWS, ["b@other=b.csv"], "b has no answers on"),
         (ROWS, ["b=b.csv", "--save-predictions", "b.csv", "--overwrite"], "is an input"),
         (ROWS[1:], ["--compare", "b.csv"], "needs the same utterances"),
