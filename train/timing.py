@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.special import expit
+from torch.nn import functional as F
 
 from valtiming.data_builders.schema import Row, column
 from valtiming.hub.export import DisagreementError, add_onnx
@@ -41,10 +43,16 @@ class TimingTrainer(StageTrainer):
         earlier = store.find_model(settings.init_from) if settings.init_from else None
         self.teacher = earlier  # it names the emotions that no label does
         self.soft_labels: dict[str, float] = {}  # by `clip_key`: the probability of "validate" to learn
-        model = load_torch_model(earlier) if earlier else _assemble(job)
+        model = _assemble(job, earlier and load_torch_model(earlier))
         model.emotion_head = None  # fitted anew, once the encoders are final
         model.config.update(
-            {"threshold": 0.5, "calibration_scale": 1.0, "calibration_bias": 0.0, "emotions": None}
+            {
+                "threshold": 0.5,
+                "calibration_scale": 1.0,
+                "calibration_bias": 0.0,
+                "calibration_alone": None,
+                "emotions": None,
+            }
             | settings.clips.model_dump()
             | {"label_meaning": settings.label_meaning or _meaning(settings.data.label_column)}
         )
@@ -56,8 +64,8 @@ class TimingTrainer(StageTrainer):
         if settings.balance == "downsample":
             rows = downsample(rows, job.args.seed, settings.downsample_to)
         super().__init__(job, model, model.hearing, rows)
-        if settings.encoder.standardize and not earlier:
-            self.standardize({name: branch.pooling for name, branch in model.branches.items()})
+        if new := [name for name in job.sources if settings.encoder_of(name).standardize]:
+            self.standardize({name: model.branches[name].pooling for name in new})
 
     def labeller(self, training: bool) -> Labeller:
         labels = [row.label for row in self.job.rows["train"] if row.label is not None]
@@ -93,23 +101,38 @@ class TimingTrainer(StageTrainer):
             without_adapters(self.model).save_pretrained(folder)
         if self.job.settings.onnx:
             rows = self.job.rows["validation"]
+            rows = rows[:: len(rows) // 64 + 1]
+            clips = [self.job.cache.read(clip_key(row)) for row in rows if row.audio and self.model.audio_encoders]
             try:
-                add_onnx(folder, [self.job.cache.read(clip_key(row)) for row in rows[:: len(rows) // 64 + 1]])
+                add_onnx(folder, clips, [row.text for row in rows if row.text])
             except DisagreementError as error:  # the weights are good, and must not be lost
                 logger.warning("%s: %s, so the model will run on torch.", self.job.name, error)
 
+    def _margins(self, rows: Sequence[Row]) -> np.ndarray:
+        return _log_odds(self.features.map(lambda sums: self.model.classify(sums).logits, rows).cpu().numpy())
+
     def _calibrate(self) -> None:
-        """Calibrate, and choose the threshold, on the validation split."""
+        """Calibrate, and choose the threshold, on the validation split. Each input alone gets a calibration of its own."""
         settings, config, rows = self.job.settings, self.model.config, self.job.rows["validation"]
-        labels = column(rows, "label")
-        margins = _log_odds(self.features.map(lambda sums: self.model.classify(sums).logits, rows).cpu().numpy())
         if settings.calibrate:
-            config.calibration_scale, config.calibration_bias = map(float, fit_calibration(margins, labels))
+            both = [row for row in rows if row.audio and row.text]
+            alone = {
+                "voice": [replace(row, text=None) for row in rows if row.audio],
+                "words": [replace(row, audio=None) for row in rows if row.text],
+            }
+            if not (self.model.text_encoder and self.model.audio_encoders):
+                both, alone = [], {}
+            fits = {
+                name: list(fit_calibration(self._margins(part), column(part, "label")))
+                for name, part in {"": both if _has_both_labels(both) else rows, **alone}.items()
+                if _has_both_labels(part)
+            }
+            (config.calibration_scale, config.calibration_bias), config.calibration_alone = fits.pop(""), fits or None
         if settings.threshold != "auto":
             config.threshold = settings.threshold
             return
         detector = Detector(TorchBackend(self.model), config.to_dict(), self.job.name)
-        probabilities = expit(config.calibration_scale * margins + config.calibration_bias)
+        labels, probabilities = column(rows, "label"), expit(self._margins(rows))
         others = [*self.job.rows["train"], *self.job.rows.get("test", [])]
         on_events = pick_event_threshold(detector, rows, settings.target_precision, others=others)
         threshold = on_events or pick_threshold(labels, probabilities, settings.target_precision)
@@ -121,11 +144,23 @@ class TimingTrainer(StageTrainer):
             )
 
 
-def _assemble(job: Job) -> ValTimingModel:
+def _assemble(job: Job, earlier: ValTimingModel | None) -> ValTimingModel:
+    """A new model; or the `earlier` one, with any branches that it lacks."""
     settings = job.settings
-    encoders = {name: load_encoder(source, settings.encoder) for name, source in job.sources.items()}
-    sizes = {"projection_size": settings.projection_size, "dropout": settings.dropout}
-    return ValTimingModel.from_encoders(encoders, fusion=settings.fusion, **sizes)
+    if earlier and not job.sources:
+        return earlier
+    encoders = {name: load_encoder(source, settings.encoder_of(name)) for name, source in job.sources.items()}
+    if earlier:
+        earlier.share(False, 0)
+    size = earlier.config.projection_size if earlier else settings.projection_size
+    options = {"fusion": settings.fusion, "projection_size": size, "dropout": settings.dropout}
+    model = ValTimingModel.from_encoders((earlier.encoders if earlier else {}) | encoders, **options)
+    if earlier:
+        model.branches.update(earlier.branches)
+        if earlier.config.fusion == settings.fusion == "concat":  # so that it begins with the answers that it gave
+            state = earlier.classifier.state_dict()
+            model.classifier.load_state_dict(state | {"weight": F.pad(state["weight"], (0, size * len(encoders)))})
+    return model
 
 
 def _apply_strategies(model: ValTimingModel, settings: Any) -> list[Any]:
@@ -133,11 +168,12 @@ def _apply_strategies(model: ValTimingModel, settings: Any) -> list[Any]:
     model.share(False, 0)
     adapters = []
     for name, encoder in model.encoders.items():
-        layers = encoder.depth if settings.strategy(name) == "frozen" else settings.encoder.frozen_layers
-        freeze(encoder, settings.encoder.freeze_front_end, min(layers, encoder.depth))
+        own = settings.encoder_of(name)
+        layers = encoder.depth if settings.strategy(name) == "frozen" else own.frozen_layers
+        freeze(encoder, own.freeze_front_end, min(layers, encoder.depth))
         if settings.strategy(name) == "lora":
             adapters.append(add_lora(encoder, settings.lora))
-    first, *others = model.encoders.values()
+    first, *others = (model.audio_encoders or model.encoders).values()
     theirs = [dict(encoder.model.named_parameters()) for encoder in others if encoder.depth == first.depth]
     if others and len(theirs) == len(others):
         differing = {
@@ -159,12 +195,16 @@ def _labels(
     weights: Sequence[float], smoothing: float, soft: Mapping[str, float], row: Row, _: np.random.Generator
 ) -> dict[str, Any]:
     """Each clip is weighted and a plain mean taken: a weighted mean would cancel the weights in a small batch."""
-    chance = soft.get(clip_key(row), row.label) if soft else row.label
+    chance = soft.get(clip_key(row), row.label) if soft and row.audio else row.label
     if chance is None:
         return {}
     label, smoothed = round(chance) if row.label is None else row.label, chance + smoothing * (0.5 - chance)
     weight = 1.0 if row.label is None else weights[label]
     return {"labels": label, "targets": [weight * (1 - smoothed), weight * smoothed]}
+
+
+def _has_both_labels(rows: Sequence[Row]) -> bool:
+    return {0, 1} <= set(column(rows, "label"))
 
 
 def _log_odds(logits: np.ndarray) -> np.ndarray:

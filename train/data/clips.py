@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def clip_key(row: Row) -> str:
 def decode(rows: Iterable[Row], cache: Cache) -> dict[str, str]:
     """Put the rows' clips in the cache. Those that no model can take are returned by `clip_key`, with the reason."""
     by_file: dict[str, dict[str, Row]] = defaultdict(dict)
-    for row in rows:
+    for row in filter(attrgetter("audio"), rows):
         by_file[row.recording][clip_key(row)] = row
     files = map_across_processes(partial(_decode_file, cache), list(by_file.values()), "decoding")
     return {key: reason for unusable in files for key, reason in unusable.items()}
@@ -65,10 +66,12 @@ class ClipReader:
     seed: int = 0
     training_rows: Sequence[Row] = ()
 
-    def key(self, row: Row, copy: int = 0) -> str:
-        return key_of(clip_key(row), self.hearing, *[(self.augment, self.seed, copy)] * bool(copy))
+    def key(self, row: Row, copy: int = 0) -> str | None:
+        return row.audio and key_of(clip_key(row), self.hearing, *[(self.augment, self.seed, copy)] * bool(copy))
 
-    def __call__(self, row: Row, copy: int = 0) -> Samples:
+    def __call__(self, row: Row, copy: int = 0) -> Any:
+        if not row.audio:
+            return None
         samples = self.hearing.crop(self.cache.read(clip_key(row)))
         if not copy:
             return samples

@@ -1,7 +1,7 @@
 """The dataset and the collator that every stage gives its Trainer."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 
 from valtiming.data_builders.schema import Row
+from valtiming.train.data.cache import key_of
 
 IGNORED = -100  # the label that transformers and torch leave out of a loss
 
@@ -18,11 +19,24 @@ Labeller = Callable[[Row, np.random.Generator], dict[str, Any]]  # a row's label
 
 
 class Reader(Protocol):
-    """Gives an encoder's input for a row. `key` is made from all that it depends on."""
+    """Gives an encoder's input for a row. `key` is made from all that it depends on. Both are None if it is missing."""
 
-    def key(self, row: Row, copy: int = 0) -> str: ...
+    def key(self, row: Row, copy: int = 0) -> str | None: ...
 
     def __call__(self, row: Row, copy: int = 0) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False)
+class TextReader:
+    """A row's own words as tokens. No other column reaches a model, least of all the reply."""
+
+    processor: Any
+
+    def key(self, row: Row, copy: int = 0) -> str | None:
+        return key_of(row.text) if row.text else None
+
+    def __call__(self, row: Row, copy: int = 0) -> Any:
+        return np.array(self.processor.token_ids(row.text), np.int64) if row.text else None
 
 
 @dataclass
@@ -35,6 +49,7 @@ class UtteranceDataset(Dataset):
     seed: int = 0
     augmented_share: float = 0.0
     copies: int = 2**31  # how many augmentations of a clip there are to draw from
+    input_dropout: float = 0.0  # the chance of hiding the voice, and that of hiding the words, where a row has both
     epoch: Tensor = field(default_factory=lambda: torch.zeros((), dtype=torch.long).share_memory_())  # with workers
 
     def __len__(self) -> int:
@@ -43,7 +58,10 @@ class UtteranceDataset(Dataset):
     def __getitem__(self, index: int) -> dict[str, Any]:
         row, rng = self.rows[index], np.random.default_rng([self.seed, int(self.epoch), index])
         copy = 1 + int(rng.integers(self.copies)) if rng.random() < self.augmented_share else 0
-        read = {reader: as_tensors(reader(row, copy)) for reader in set(self.readers.values())}
+        shown = row
+        if self.input_dropout and row.audio and row.text and (draw := rng.random() / self.input_dropout) < 2:
+            shown = replace(row, audio=None) if draw < 1 else replace(row, text=None)
+        read = {reader: as_tensors(reader(shown, copy)) for reader in set(self.readers.values())}
         return {"encoder_inputs": {name: read[one] for name, one in self.readers.items()}, **self.labeller(row, rng)}
 
 

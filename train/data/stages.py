@@ -29,9 +29,10 @@ def stage_rows(
     loaded: dict[str, Splits] = {}
 
     def load(name: str, data: Data, require: tuple[str, ...]) -> Splits:
-        key = f"{_whole(data)!r}{require}"
+        inputs = recipe.inputs(name)
+        key = f"{_whole(data)!r}{require}{inputs}"
         if key not in loaded:
-            loaded[key] = load_splits(data, require, name)
+            loaded[key] = load_splits(data, require, name, inputs)
         return loaded[key]
 
     anchor = "timing" if recipe.timing.enabled and recipe.timing.data.dir else "distil"
@@ -43,7 +44,8 @@ def stage_rows(
     for name in names:
         stage = recipe.stage(name)
         if held and name in (anchor, "distil") and _whole(stage.data) == _whole(recipe.stage(anchor).data):
-            splits = held
+            spoken = {split: [row for row in rows if row.audio] for split, rows in held.items()}
+            splits = held if name == anchor else spoken
         else:
             splits = load(name, stage.data, _REQUIRED[name])
             if name == "distil":

@@ -9,16 +9,31 @@ import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from torch import Tensor
-from transformers import AutoConfig, AutoFeatureExtractor, AutoModel, Wav2Vec2FeatureExtractor, WhisperFeatureExtractor
+from transformers import (
+    AutoConfig,
+    AutoFeatureExtractor,
+    AutoModel,
+    AutoTokenizer,
+    Wav2Vec2FeatureExtractor,
+    WhisperFeatureExtractor,
+)
 from transformers.models.whisper.modeling_whisper import WhisperEncoder, sinusoids
 
 from valtiming.audio.samples import SAMPLE_RATE
-from valtiming.encoders_valtiming import FRAME_SAMPLES, Encoder, encoder_class
+from valtiming.encoders_valtiming import FRAME_SAMPLES, Encoder, TextEncoder, encoder_class
 from valtiming.errors import ValTimingError
 from valtiming.quiet import quiet_transformers
 from valtiming.train.recipes.settings import EncoderSettings, Lora
 
-_DROPOUTS = ("dropout", "hidden_dropout", "attention_dropout", "activation_dropout", "feat_proj_dropout")
+_DROPOUTS = (
+    "dropout",
+    "hidden_dropout",
+    "attention_dropout",
+    "activation_dropout",
+    "feat_proj_dropout",
+    "hidden_dropout_prob",
+    "attention_probs_dropout_prob",
+)
 _QUERY_AND_VALUE = ("[qv]_proj", "query", "value", "[qv]_lin", "linear_[qv]", "Wqkv")
 _MASK_TIME_PROB = 0.05  # transformers' default. A model has a mask embedding only if this is above 0
 _NO_DECODER = {
@@ -47,6 +62,8 @@ def backbone_config(source: str | Path, settings: EncoderSettings) -> Any:
             f"cannot keep {layers} and freeze {settings.frozen_layers} of them"
         )
     config.num_hidden_layers = layers
+    if getattr(config, "layer_types", None):
+        config.layer_types = config.layer_types[:layers]
     if config.model_type == "whisper":
         config.max_source_positions = round(settings.block_seconds * SAMPLE_RATE / FRAME_SAMPLES)
     elif hasattr(config, "mask_time_prob"):  # else it has a mask embedding, which nothing would train
@@ -58,11 +75,25 @@ def backbone_config(source: str | Path, settings: EncoderSettings) -> Any:
 
 def load_encoder(source: str | Path, settings: EncoderSettings) -> Encoder:
     config = backbone_config(source, settings)
-    model = _pretrained(source, config)
-    branch = {"normalize": _normalizes(source, config), "pooling": settings.pooling, "layer_mix": settings.layer_mix}
+    model, branch = _pretrained(source, config), {"pooling": settings.pooling, "layer_mix": settings.layer_mix}
+    if encoder_class(config) is TextEncoder:
+        return TextEncoder(model, branch, load_tokenizer(source))
+    branch["normalize"] = _normalizes(source, config)
     if config.model_type != "whisper" and not hasattr(config, "conv_stride"):  # it takes a spectrogram
         branch |= {"normalize": False, "feature_extractor": AutoFeatureExtractor.from_pretrained(source).to_dict()}
     return encoder_class(config)(model, branch)
+
+
+def load_tokenizer(source: str | Path) -> Any:
+    try:
+        with quiet_transformers():
+            return AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    except ImportError as error:
+        raise ValTimingError(
+            f"backbone {source}: its tokenizer needs a missing package (Japanese BERT: pip install fugashi unidic-lite)"
+        ) from error
+    except (OSError, ValueError) as error:
+        raise ValTimingError(f"backbone {source}: cannot load its tokenizer: {error}") from error
 
 
 def mask_embedding(source: str | Path, settings: EncoderSettings, width: int) -> Tensor:
@@ -140,7 +171,7 @@ def _pretrained(source: str | Path, config: Any) -> Any:
             )
     except OSError as error:
         raise ValTimingError(f"backbone {source}: cannot load its weights: {error}") from error
-    missing = set(report["missing_keys"])
+    missing = {name for name in report["missing_keys"] if not name.startswith("pooler.")}
     with torch.no_grad():
         if whisper:  # fixed sinusoids, of which only a block's worth is kept
             model.embed_positions.weight.copy_(sinusoids(*model.embed_positions.weight.shape))

@@ -27,6 +27,8 @@ def add_emotion_head(trainer: StageTrainer, teacher: Path | None) -> dict[str, f
     The head is calibrated on the validation split. Its scores on the rows there that name their emotion are returned.
     """
     model, job = trainer.model, trainer.job
+    if not model.audio_encoders:
+        return None
     teacher = teacher if teacher and store.read_config(teacher).get("emotions") else None
 
     def pooled(rows: Sequence[Row], copy: int = 0) -> Tensor:
@@ -53,7 +55,7 @@ def add_emotion_head(trainer: StageTrainer, teacher: Path | None) -> dict[str, f
 def _targets(trainer: StageTrainer, split: str, teacher: Path | None) -> tuple[list[Row], Tensor]:
     """The stage's rows and the emotion stage's, and the emotions' probabilities for each."""
     job = trainer.job
-    rows = [*job.emotion_rows.get(split, []), *job.rows[split]]
+    rows = [row for row in (*job.emotion_rows.get(split, []), *job.rows[split]) if row.audio]
     by_place: Mapping[object, Row] = {(row.audio, row.channel, row.start, row.end): row for row in reversed(rows)}
     rows = [row for row in by_place.values() if row.emotion is not None or (teacher and not row.extra)]
     rows = sample(rows, _MOST_CLIPS, job.args.seed)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -34,14 +35,15 @@ class FeatureReader:
         settings = encoder.describe() | {"name": None, "encoder": None, "layer_mix": bool(encoder.layer_mix)}
         self._key = key_of(digest.hexdigest(), settings, encoder.depth, precision)
 
-    def key(self, row: Row, copy: int = 0) -> str:
-        return key_of(self._source.key(row, copy), self._key)
+    def key(self, row: Row, copy: int = 0) -> Any:
+        return (source := self._source.key(row, copy)) and key_of(source, self._key)
 
     def __contains__(self, item: Item) -> bool:
         return self.key(*item) in self._cache
 
-    def __call__(self, row: Row, copy: int = 0) -> Encoded:
-        key = self.key(row, copy)
+    def __call__(self, row: Row, copy: int = 0) -> Encoded | None:
+        if not (key := self.key(row, copy)):
+            return None
         frames = [] if self._last else [as_tensors(self._cache.read(f"{key}-frames"))]
         return Encoded(depth=self.depth, sums=as_tensors(self._cache.read(key)), hidden_states=frames)
 
@@ -76,9 +78,12 @@ class FeatureCache:
     def precompute(self, rows: Sequence[Row], copies: Sequence[int] = (0,)) -> None:
         """The processes share the work."""
         args, accelerator = self._trainer.args, self._trainer.accelerator
-        items = [(row, copy) for copy in copies for row in sorted(rows, key=lambda row: -row.seconds)]
         size = 4 * args.per_device_eval_batch_size
         for name, steps in self._steps.items():
+            length = (
+                (lambda row: len(row.text or "")) if self._encoders[name].modality == "text" else attrgetter("seconds")
+            )
+            items = [(row, copy) for copy in copies for row in sorted(rows, key=length, reverse=True)]
             missing = on_main_process(partial(_missing, steps[-1], items)) if len(steps) > 1 else []
             batches = [[items[index] for index in missing[at : at + size]] for at in range(0, len(missing), size)]
             mine: Any = batches[args.process_index :: args.world_size]
@@ -100,13 +105,15 @@ class FeatureCache:
         results = []
         for start in range(0, len(rows), _CHUNK):
             chunk = rows[start : start + _CHUNK]
-            sums = {name: sums_of([read(row, copy) for row in chunk]) for name, read in self.readers.items()}
-            results.append(function(send_to_device(sums, self._trainer.args.device)))
+            kept = {name: [read(row, copy) for row in chunk] for name, read in self.readers.items()}
+            kept = send_to_device(kept, self._trainer.args.device)
+            results.append(function({name: sums_of(self._encoders[name](part)) for name, part in kept.items()}))
         return torch.cat(results)
 
 
 def _missing(reader: FeatureReader, items: list[Item]) -> list[int]:
-    return [index for index, item in enumerate(items) if item not in reader]
+    places = {reader.key(*item): index for index, item in enumerate(items)}
+    return [index for key, index in places.items() if key and items[index] not in reader]
 
 
 def _read(steps: list[Any], batch: list[Item]) -> list[Any]:

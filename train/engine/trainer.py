@@ -23,7 +23,7 @@ from valtiming.pooling_valtiming import Pooling
 from valtiming.quiet import quiet_transformers
 from valtiming.train.data.cache import Cache
 from valtiming.train.data.clips import ClipReader, decode
-from valtiming.train.data.dataset import Labeller, Reader, UtteranceDataset, collate
+from valtiming.train.data.dataset import Labeller, Reader, TextReader, UtteranceDataset, collate
 from valtiming.train.data.processes import on_main_process
 from valtiming.train.engine.backbones import mask_embedding, save_encoder
 from valtiming.train.engine.callbacks import check_finite, report_progress
@@ -132,7 +132,10 @@ class StageTrainer(Trainer):
     def readers(self, model: Any, hearing: Hearing) -> dict[str, Reader]:
         job = self.job
         clips = ClipReader(job.cache, hearing, getattr(job.settings, "augment", None), job.args.seed, job.rows["train"])
-        return dict.fromkeys(model.encoders, clips)
+        return {
+            name: TextReader(encoder.processor) if encoder.modality == "text" else clips
+            for name, encoder in model.encoders.items()
+        }
 
     def feature_cache(self, final: bool = False) -> FeatureCache:
         encoders = self.model.encoders if self.caches_features or final else {}
@@ -140,8 +143,9 @@ class StageTrainer(Trainer):
 
     def standardize(self, poolings: Mapping[str, Pooling]) -> None:
         """Fit each pooling to a sample of the training clips."""
-        train, features = self.train_dataset, self.feature_cache(final=True)
+        features = self.feature_cache(final=True)
         for name, pooling in poolings.items():
+            train = [row for row in self.train_dataset if features.readers[name].key(row)]
             pooling.standardize(features.map(lambda sums: sums[name], train[:: len(train) // _STANDARDIZE_CLIPS + 1]))  # noqa: B023
 
     def ask(self, folder: Path, rows: Sequence[Row], output: str) -> np.ndarray:
@@ -153,10 +157,13 @@ class StageTrainer(Trainer):
     def dataset(self, rows: Iterable[Row | Mapping[str, Any]], training: bool = False) -> UtteranceDataset:
         """Augmentations are fresh in each epoch, except where frozen layers make it worth keeping a few."""
         rows, augment = list(map(_as_row, rows)), getattr(self.job.settings, "augment", None)
-        if problems := list(decode(rows, self.job.cache).values()) or ["the dataset is empty"] * (not rows):
+        spoken = rows if any(encoder.modality == "audio" for encoder in self.model.encoders.values()) else []
+        if problems := list(decode(spoken, self.job.cache).values()) or ["the dataset is empty"] * (not rows):
             raise ValTimingError(problems[0])
         readers = self.features.readers or self.readers(self.model, self.hearing)
         dataset = UtteranceDataset(rows, readers, self.labeller(training), self.args.seed)
+        if training and len({encoder.modality for encoder in self.model.encoders.values()}) > 1:
+            dataset.input_dropout = self.job.settings.input_dropout
         if training and augment and augment.share:
             dataset.augmented_share = augment.share
             if augment.copies or self.features.in_use:
@@ -266,6 +273,10 @@ def last_checkpoint(folder: Path, tidy: bool = False) -> tuple[Path, Any] | None
 def _as_row(item: Row | Mapping[str, Any]) -> Row:
     if isinstance(item, Row):
         return item
-    if not (isinstance(item, Mapping) and isinstance(item.get("audio"), str)):
-        raise ValTimingError("a dataset's rows need a file's path under `audio`, as in a split from load_corpus")
-    return Row(**{"source": "the dataset", **{f.name: item[f.name] for f in fields(Row) if f.name in item}})
+    if not (isinstance(item, Mapping) and isinstance(item.get("audio") or item.get("text"), str)):
+        raise ValTimingError(
+            "a dataset's rows need a file's path under `audio`, or a `text`, as in a split from load_corpus"
+        )
+    return Row(
+        **{"audio": None, "source": "the dataset", **{f.name: item[f.name] for f in fields(Row) if f.name in item}}
+    )

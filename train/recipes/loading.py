@@ -123,7 +123,12 @@ def absolute_paths(recipe: Recipe) -> Recipe:
         return [str(path.resolve()) if (path := Path(name).expanduser()).exists() else name for name in names]
 
     recipe = recipe.model_copy(deep=True)
-    sections: list[Any] = [recipe.timing, recipe.distil, *recipe.timing.used_branches.values()]
+    sections: list[Any] = [
+        recipe.timing,
+        recipe.timing.text_encoder,
+        recipe.distil,
+        *recipe.timing.used_branches.values(),
+    ]
     for stage in (recipe.emotion, recipe.paralinguistic, recipe.timing, recipe.distil):
         sections += [stage.data, stage.encoder]
     for section in sections:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from valtiming.data_builders.schema import SplitBy
 from valtiming.hearing_valtiming import MAX_WINDOW_SECONDS
+from valtiming.inference import store
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -23,6 +24,7 @@ INCIDENTAL = {
     *("dataloader_num_workers", "dataloader_pin_memory", "dataloader_persistent_workers"),
     *("dataloader_prefetch_factor", "dataloader_multiprocessing_context"),
 }
+WORDS = "words"  # the name of the text branch
 _BATCH = {"per_device_train_batch_size": 16, "gradient_accumulation_steps": 1}
 
 
@@ -83,6 +85,9 @@ class Stage(Settings):
     patience: Count | None = None
     trainer: dict[str, Any] = {}
 
+    def encoder_of(self, branch: str) -> EncoderSettings:
+        return getattr(self, "text_encoder", self.encoder) if branch == WORDS else self.encoder
+
     @property
     def batch_size(self) -> int:
         """The clips of one optimiser step on one device."""
@@ -119,7 +124,9 @@ class DecidingStage(Stage):
     emotion_copies: Count | None = None  # augmented copies of each clip for the emotion head
 
     def strategy(self, branch: str) -> str:
-        return (getattr(self, "branches", {}).get(branch) or BranchSettings()).strategy
+        """A recipe that does not name the words leaves those of the model that it starts from as they are."""
+        named = getattr(self, "branches", {}).get(branch)
+        return named.strategy if named else "frozen" if branch == WORDS else "finetune"
 
     @model_validator(mode="after")
     def _one_way_to_a_threshold(self) -> Self:
@@ -144,6 +151,10 @@ class TimingStage(DecidingStage):
         "emotion": BranchSettings(),
         "paralinguistic": BranchSettings(),
     }
+    text_encoder: EncoderSettings = EncoderSettings(
+        backbone="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    )
+    input_dropout: Annotated[float, Field(ge=0, le=0.5)] = 0.15  # the chance of hiding each input of a row with both
     fusion: str = "concat"
     lora: Lora = Lora()
     downsample_to: Count | None = None  # rows of the majority class to keep; by default, as many as the minority has
@@ -157,7 +168,7 @@ class TimingStage(DecidingStage):
     @model_validator(mode="after")
     def _named_branches(self) -> Self:
         for name, branch in self.used_branches.items():
-            if name not in (*STAGES[:2], "compact") and not branch.source and not self.init_from:
+            if name not in (*STAGES[:2], "compact", WORDS) and not branch.source and not self.init_from:
                 raise ValueError(f"the branch {name} is named after no stage, so it needs a source")
         if not self.used_branches:
             raise ValueError("the model needs a branch")
@@ -189,9 +200,19 @@ class DistilStage(DecidingStage):
 
     # What the timing stage lets a recipe choose.
     fusion: ClassVar = "concat"
+    input_dropout: ClassVar = 0
     init_from: ClassVar = None
     downsample_to: ClassVar = None
     onnx: ClassVar = True
+
+
+def input_of(branch: str) -> str:
+    return "text" if branch == WORDS else "audio"
+
+
+def _inputs_of_model(model: str) -> list[str]:
+    branches = store.read_config(store.find_model(model, weights=False))["branches"]
+    return [branch.get("modality", "audio") for branch in branches]
 
 
 class Origin(NamedTuple):
@@ -220,17 +241,34 @@ class Recipe(Settings):
         return getattr(self, name)
 
     def origins(self, name: str) -> dict[str, Origin]:
-        """Where each of a stage's encoders gets its weights. A stage that goes on from `init_from` has none."""
+        """Where each of a stage's encoders gets its weights.
+
+        A model that timing goes on from keeps its own. If the recipe has both inputs, it gains the one that it lacks.
+        """
         own = self.stage(name).encoder
         if name != "timing":
             return {name: Origin(own.backbone, own)}
         origins = {}
-        for key, branch in ({} if self.timing.init_from else self.timing.used_branches).items():
+        for key, branch in self.timing.used_branches.items():
+            if self.timing.init_from and (len(self._own_inputs()) < 2 or input_of(key) in self._earlier_inputs()):
+                continue
+            own = self.timing.encoder_of(key)
             if key in STAGES[:2] and self.stage(key).enabled and not branch.source:
                 origins[key] = Origin(self.stage(key).encoder.backbone, self.stage(key).encoder, stage=key)
             else:
                 origins[key] = Origin(branch.source or own.backbone, own)
         return origins
+
+    def inputs(self, name: str) -> list[str]:
+        """What a stage's model takes: "audio", "text" or both."""
+        earlier = self._earlier_inputs() if name == "timing" else set()
+        return sorted({*earlier, *map(input_of, self.origins(name))})
+
+    def _own_inputs(self) -> set[str]:
+        return set(map(input_of, self.timing.used_branches))
+
+    def _earlier_inputs(self) -> set[str]:
+        return set(_inputs_of_model(self.timing.init_from)) if self.timing.init_from else set()
 
     def needs(self, name: str) -> list[str]:
         """The stages whose results this one starts from."""

@@ -10,7 +10,7 @@ from typing import Any
 from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.configuration_valtiming import ValTimingConfig
 from valtiming.data_builders.record import Record
-from valtiming.encoders_valtiming import FRAME_SAMPLES
+from valtiming.encoders_valtiming import FRAME_SAMPLES, encoder_class
 from valtiming.errors import ValTimingError
 from valtiming.fusion_valtiming import build_fusion
 from valtiming.inference import store
@@ -20,9 +20,9 @@ from valtiming.train.data.stages import stage_rows
 from valtiming.train.distil import DistilTrainer
 from valtiming.train.emotion import EmotionTrainer
 from valtiming.train.engine.arguments import training_arguments
-from valtiming.train.engine.backbones import backbone_config
+from valtiming.train.engine.backbones import backbone_config, load_tokenizer
 from valtiming.train.paralinguistic import ParalinguisticTrainer
-from valtiming.train.recipes.settings import STAGES, Recipe
+from valtiming.train.recipes.settings import STAGES, WORDS, Recipe, input_of
 from valtiming.train.runs.folder import RunFolder
 from valtiming.train.runs.held_out import inherited, parent_of
 from valtiming.train.timing import TimingTrainer
@@ -41,6 +41,7 @@ class Step:
     rows: Splits
     identity: dict[str, Any]
     emotion_rows: Splits
+    inputs: list[str]
     inherited: Record  # from models outside the run
 
 
@@ -68,16 +69,16 @@ def plan(recipe: Recipe, folder: RunFolder, only: Sequence[str] | None, fold: in
     rows = stage_rows(recipe, names, fold, partial(inherited, recipe, enabled))
     steps: dict[str, Step] = {}
     for name in names:
-        _check_sizes(name, recipe.stage(name), rows[name])
+        _check_sizes(recipe, name, rows[name])
         digests = {
-            "the data": _data_digest(rows[name]),
+            "the data": _data_digest(rows[name], "text" in recipe.inputs(name)),
             "the starting model": key_of([_model_stamp(source) for source in _checked_sources(recipe, name)]),
             **{f"the {need} stage": key_of(steps[need].identity) for need in recipe.needs(name)},
         }
         identity = {**recipe.stage(name).identity(), "seed": recipe.seed, "digests": digests}
         identity = folder.check(name, identity, trains=not only or name in only)
         outside = inherited(recipe, [name], [row for part in rows[name].values() for row in part])
-        steps[name] = Step(name, rows[name], identity, rows.get("emotion", {}), outside)
+        steps[name] = Step(name, rows[name], identity, rows.get("emotion", {}), recipe.inputs(name), outside)
     return [step for step in steps.values() if not only or step.name in only]
 
 
@@ -89,27 +90,43 @@ def _checked_sources(recipe: Recipe, name: str) -> list[str]:
         if origin.stage and max(own.layers or 0, own.frozen_layers) > (layers := config.num_hidden_layers):
             raise ValTimingError(f"{name} asks for more layers than the {layers} that {origin.stage} keeps")
         _check_backbone(name, recipe.stage(name), branch, config)
+        if branch == WORDS:
+            load_tokenizer(origin.backbone)
     model = parent_of(recipe, name)
     folders = [store.find_model(model)] if model else []
     for folder in folders:
-        store.read_config(folder)
+        branches = store.read_config(folder)["branches"]
+        if name == "distil" and all(branch.get("modality") == "text" for branch in branches):
+            raise ValTimingError(f"distil: the teacher {model} takes no audio, and the student takes nothing else")
     return [*(origin.backbone for origin in origins if not origin.stage), *map(str, folders)]
 
 
 def _check_backbone(name: str, stage: Any, branch: str, config: Any) -> None:
     kind, lora = config.model_type, name == "timing" and stage.strategy(branch) == "lora"
+    if encoder_class(config).modality != input_of(branch):
+        raise ValTimingError(
+            f"{name}: {kind} cannot fill the branch {branch}: only {WORDS} takes a text encoder, and no other"
+        )
     if kind == "whisper" and stage.clips.window_seconds < 2 * stage.encoder.block_seconds:
         raise ValTimingError(f"{name}: clips.window_seconds must be at least twice encoder.block_seconds")
     if name == "paralinguistic" and kind != "whisper" and getattr(config, "inputs_to_logits_ratio", 0) != FRAME_SAMPLES:
         raise ValTimingError(f"paralinguistic: {kind} cannot mask frames of 20 ms; add paralinguistic.enabled=false")
     if lora and kind == "wavlm":
         raise ValTimingError("LoRA cannot adapt WavLM, whose attention reads its projections' weights directly")
-    if lora and stage.encoder.frozen_layers >= (stage.encoder.layers or config.num_hidden_layers):
+    own = stage.encoder_of(branch)
+    if lora and own.frozen_layers >= (own.layers or config.num_hidden_layers):
         raise ValTimingError(f"timing: encoder.frozen_layers leaves the branch {branch} no layer for LoRA")
 
 
-def _check_sizes(name: str, stage: Any, rows: Splits) -> None:
+def _check_sizes(recipe: Recipe, name: str, rows: Splits) -> None:
+    stage: Any = recipe.stage(name)
     train = rows["train"]
+    for branch in recipe.origins(name):
+        if not any(getattr(row, input_of(branch)) for row in train):
+            other = "quick" if branch == WORDS else "words"
+            raise ValTimingError(
+                f"{name}: no training row has {input_of(branch)} for the branch {branch}; the recipe {other} needs none"
+            )
     if stage.trainer.get("dataloader_drop_last") and len(train) < stage.batch_size:
         raise ValTimingError(f"{name}: {len(train)} training clips do not fill one step of {stage.batch_size}")
     if name == "paralinguistic":
@@ -120,7 +137,7 @@ def _check_sizes(name: str, stage: Any, rows: Splits) -> None:
             raise ValTimingError(
                 f"paralinguistic: {frames} frames of training audio are too few for {stage.units} units"
             )
-    if name == "timing" and not stage.init_from:
+    if name == "timing" and recipe.origins(name):
         branches = [{"name": branch} for branch in stage.used_branches]
         try:
             build_fusion(ValTimingConfig(branches, fusion=stage.fusion, projection_size=stage.projection_size))
@@ -132,11 +149,11 @@ def _model_stamp(source: str) -> object:
     return sorted(file_stamp(path) for path in Path(source).glob("*.safetensors")) or source
 
 
-def _data_digest(splits: Splits) -> str:
-    columns = ("start", "end", "channel", "label", "emotion", "sentiment")
+def _data_digest(splits: Splits, with_text: bool) -> str:
+    columns = ("start", "end", "channel", "label", "emotion", "sentiment", *["text"] * with_text)
     return key_of(
         {
-            split: [key_of(file_stamp(row.recording), *attrgetter(*columns)(row)) for row in rows]
+            split: [key_of(row.audio and file_stamp(row.audio), *attrgetter(*columns)(row)) for row in rows]
             for split, rows in splits.items()
         }
     )

@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -112,14 +113,13 @@ def _finished(recipe: Recipe, folder: RunFolder, step: Step) -> bool:
 
 def _decode(steps: Sequence[Step], cache: Cache) -> None:
     """Decode every stage's clips before the first starts, and leave out those that no model can take."""
-    corpora = [splits for step in steps for splits in (step.rows, step.emotion_rows)]
-    if unusable := decode((row for splits in corpora for rows in splits.values() for row in rows), cache):
+    corpora = [(step, splits) for step in steps for splits in (step.rows, step.emotion_rows) if "audio" in step.inputs]
+    if unusable := decode((row for _, splits in corpora for rows in splits.values() for row in rows), cache):
         logger.warning("%d clip(s) are left out:\n  %s", len(unusable), "\n  ".join(unusable.values()))
-        for splits in corpora:
-            splits.update(
-                {split: [row for row in rows if clip_key(row) not in unusable] for split, rows in splits.items()}
-            )
-        for step in steps:
+        for step, splits in corpora:
+            for split, rows in splits.items():
+                rows = [replace(row, audio=None) if row.audio and clip_key(row) in unusable else row for row in rows]
+                splits[split] = [row for row in rows if any(getattr(row, kind) for kind in step.inputs)]
             check_usable(step.name, step.rows)
 
 
