@@ -112,7 +112,7 @@ class TimingTrainer(StageTrainer):
         return _log_odds(self.features.map(lambda sums: self.model.classify(sums).logits, rows).cpu().numpy())
 
     def _calibrate(self) -> None:
-        """Calibrate, and choose the threshold, on the validation split. Each input alone gets a calibration of its own."""
+        """Calibrate, also for each input alone, and choose the threshold, on the validation split."""
         settings, config, rows = self.job.settings, self.model.config, self.job.rows["validation"]
         if settings.calibrate:
             both = [row for row in rows if row.audio and row.text]

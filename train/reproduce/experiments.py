@@ -1,6 +1,6 @@
 """Running one experiment, on every fold, in a reproduction's folder."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,8 @@ from valtiming.train.data.corpora import Splits
 from valtiming.train.evaluation.baselines import fit_baselines
 from valtiming.train.evaluation.predictions import Predictions, pool_folds
 from valtiming.train.evaluation.predictions_file import Seeds
-from valtiming.train.recipes.settings import STAGES, BranchSettings, Recipe
-from valtiming.train.reproduce.baselines.llm import ask_llm
-from valtiming.train.reproduce.baselines.text import fine_tune_text
+from valtiming.train.recipes.settings import STAGES, WORDS, BranchSettings, EncoderSettings, Recipe
+from valtiming.train.reproduce.llm import ask_llm
 from valtiming.train.reproduce.rows import DEFAULT_MODELS, Experiment, Fused, Llm, PlainSpeech, Text
 from valtiming.train.runs.borrowing import run_borrowing
 from valtiming.train.runs.repeats import read_run
@@ -46,14 +45,14 @@ class Bench:
     def run(self, name: str, experiment: Experiment) -> tuple[Seeds, dict[str, Any]]:
         """Each seed's answers on the test rows, and what else the tables say of them, such as the model that ran."""
         if isinstance(experiment, Fused):
-            return self._speech(name, self.fused_recipe(experiment))
+            return self._train(name, self.fused_recipe(experiment))
         model = self.baselines.named(experiment) or DEFAULT_MODELS.get(experiment.family)
         if isinstance(experiment, PlainSpeech):
-            return self._speech(name, self._with_timing(branches={"speech": BranchSettings(source=model)}))
+            return self._train(name, self._with_timing(branches={"speech": BranchSettings(source=model)}))
         self._need_transcripts()
         if isinstance(experiment, Text):
-            seeds = self._each(lambda splits, seed: fine_tune_text(str(model), splits, self.recipe.timing, seed))
-            return seeds, {"model": model}
+            words = {"branches": {WORDS: BranchSettings(source=model)}, "text_encoder": EncoderSettings()}
+            return self._train(name, self._with_timing(**words))
         return self._llm(name, experiment)
 
     def fused_recipe(self, experiment: Fused) -> Recipe:
@@ -67,11 +66,11 @@ class Bench:
         }
         return self._with_timing(branches=branches, fusion=experiment.fusion)
 
-    def _with_timing(self, branches: dict[str, BranchSettings], fusion: str = "concat") -> Recipe:
-        timing = self.recipe.timing.model_copy(update={"branches": branches, "fusion": fusion})
+    def _with_timing(self, **changes: Any) -> Recipe:
+        timing = self.recipe.timing.model_copy(update={"fusion": "concat", "onnx": False} | changes)
         return self.recipe.model_copy(update={"timing": timing})
 
-    def _speech(self, name: str, recipe: Recipe) -> tuple[Seeds, dict[str, Any]]:
+    def _train(self, name: str, recipe: Recipe) -> tuple[Seeds, dict[str, Any]]:
         """Stages 1 and 2 train once, in `stages`, for all rows."""
         folder, needs = self.output / "rows" / name / "run", recipe.needs("timing")
         for branch, settings in recipe.timing.used_branches.items():
@@ -91,19 +90,15 @@ class Bench:
                 endpoint, splits["test"], splits["train"], experiment.shots, self.output / "replies", seed
             )
             replies.extend(answers)
-            return Predictions(name, splits["test"], np.array([float(bool(answer)) for answer in answers]))
+            found = Predictions(name, splits["test"], np.array([float(bool(answer)) for answer in answers]))
+            return replace(found, baselines=fit_baselines(splits["test"], splits["train"]))
 
-        seeds = self._each(ask)
+        seeds = []
+        for seed in sorted(set(self.recipe.seeds)) or [self.recipe.seed]:
+            seeds += pool_folds([ask(splits, seed) for splits in self.folds])
         if (unparseable := replies.count(None)) == len(replies):
             raise ValTimingError(f"none of the {unparseable} replies of {endpoint.model} was yes or no")
         return seeds, {"model": endpoint.model, "unparseable": unparseable}
-
-    def _each(self, answer: Callable[[Splits, int], Predictions]) -> Seeds:
-        seeds = []
-        for seed in sorted(set(self.recipe.seeds)) or [self.recipe.seed]:
-            folds = [replace(answer(s, seed), baselines=fit_baselines(s["test"], s["train"])) for s in self.folds]
-            seeds += pool_folds(folds)
-        return seeds
 
     def _need_transcripts(self) -> None:
         rows = [row for part in self.folds[0].values() for row in part]
@@ -115,7 +110,7 @@ class Bench:
 def _backbones(recipe: Recipe) -> str:
     """Such as "openai/whisper-tiny, 2 layers"."""
     names = []
-    for origin in recipe.origins("timing").values():
-        layers = recipe.timing.encoder.layers or origin.settings.layers
+    for branch, origin in recipe.origins("timing").items():
+        layers = recipe.timing.encoder_of(branch).layers or origin.settings.layers
         names.append(origin.backbone + (f", {layers} layer{'s' * (layers > 1)}" if layers else ""))
     return " + ".join(dict.fromkeys(names))

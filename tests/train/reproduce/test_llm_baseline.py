@@ -6,7 +6,7 @@ from chat_server import chat_server
 from valtiming.data_builders.drafting.endpoint import THINKING_TOKENS, Endpoint, parse_reply
 from valtiming.data_builders.schema import Row
 from valtiming.errors import ValTimingError
-from valtiming.train.reproduce.baselines.llm import ask_llm
+from valtiming.train.reproduce.llm import ask_llm
 
 TRAINING = [Row("", "", text=f"training {n}", label=n % 2) for n in range(10)]
 ROWS = [Row("", "", text=text, label=0) for text in ("つらかった", "it is Tuesday", "hmm")]

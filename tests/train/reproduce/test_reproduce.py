@@ -14,7 +14,6 @@ from valtiming.cli import main
 from valtiming.data_builders.schema import Row
 from valtiming.train.evaluation.predictions import Predictions
 from valtiming.train.recipes.loading import load_recipe
-from valtiming.train.reproduce.baselines.text import fine_tune_text
 from valtiming.train.reproduce.experiments import Baselines, Bench
 from valtiming.train.reproduce.rows import EXPERIMENTS, TABLES, select
 from valtiming.train.reproduce.tables import Outcome, as_latex, as_markdown, gather
@@ -123,7 +122,7 @@ def test_language_rows_name_what_ran_and_say_why_others_did_not(reproduce, bert,
     assert rows["llama-3"]["scores"]["macro_f1"] == 1
     assert rows["bert"]["model"] == str(bert)
     assert (rows["gpt-0"]["scores"], rows["gpt-0"]["reason"]) == (None, "no endpoint was named (--gpt-url)")
-    assert "no text model" in rows["modernbert"]["reason"]
+    assert "not a model folder" in rows["modernbert"]["reason"]
     markdown, latex = ((tmp_path / name).read_text() for name in ("tables.md", "tables.tex"))
     assert capsys.readouterr().out == markdown
     assert "Not run (GPT, zero-shot): no endpoint" in markdown

@@ -1,1 +1,0 @@
-"""Table 2's language models, which read a transcript and hear nothing."""
