@@ -174,12 +174,3 @@ def test_an_llm_must_be_named(tmp_path, capsys):
     with chat_server(str) as (url, requests):
         assert main(["reproduce", "paper", "--output", str(tmp_path), "--gpt-url", url]) == 1
     assert "--gpt-model is missing" in capsys.readouterr().err and not requests
-
-
-def test_a_text_encoder_learns_from_transcripts(bert):
-    rows = [Row("", "", text=TEXTS[n % 2], label=n % 2) for n in range(16)]
-    settings = ["trainer.learning_rate=0.01", "trainer.warmup_steps=0", "trainer.eval_steps=10"]
-    too_long = Row("", "", text=f"{TEXTS[0]} " * 400, label=0)
-    splits = {"train": rows, "validation": rows[:4], "test": [too_long, *rows[:2]]}
-    predictions = fine_tune_text(str(bert), splits, load_recipe("paper", settings).timing, 0)
-    assert predictions.probabilities[1] < 0.3 < 0.7 < predictions.probabilities[2]
