@@ -164,9 +164,11 @@ def test_a_card_for_words_says_so_and_its_samples_run(kinds, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     tiny_model(kinds, ["compact", "words"][-len(kinds) :]).save_pretrained("model")
     rows = ROWS | {"train": [Row(None, "", text="so tired", label=n % 2, labelled_by="rule") for n in range(4)]}
-    write_card(tmp_path / "model", Recipe(), {"timing": STAGE}, rows, {"validation": SUMMARY})
+    recipe = Recipe(timing={"encoder": {"frozen_layers": 2}, "branches": {"compact": {}, "words": {}}})
+    write_card(tmp_path / "model", recipe, {"timing": STAGE}, rows, {"validation": SUMMARY})
     text = (tmp_path / "model/README.md").read_text()
     assert ("reads the words alone" in text) == (kinds == ["bert"]) and "does not read words" not in text
+    assert re.search(r"\| words \| BERT \|.*fine-tuned on the labels", text)
     assert "- train: 4 by rule. 4 of its 4 rows are typed" in text
     write("talk.wav", monologue(2))
     write("utterance.wav", utterance(1))

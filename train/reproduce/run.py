@@ -16,7 +16,7 @@ from valtiming.train.data.stages import stage_rows
 from valtiming.train.evaluation.predictions_file import read_seeds, write_predictions
 from valtiming.train.recipes.loading import absolute_paths
 from valtiming.train.recipes.migration import earlier_identities
-from valtiming.train.recipes.settings import Recipe
+from valtiming.train.recipes.settings import WORDS, Recipe
 from valtiming.train.reproduce.experiments import Baselines, Bench
 from valtiming.train.reproduce.rows import EXPERIMENTS, Fused, Llm, Text
 from valtiming.train.reproduce.tables import Outcome, Results, as_latex, as_markdown, gather
@@ -86,8 +86,11 @@ def _stamps(bench: Bench, names: Sequence[str]) -> dict[str, list[str]]:
     stamps = {}
     for name in names:
         experiment = EXPERIMENTS[name][0]
-        needs = bench.fused_recipe(experiment).needs("timing") if isinstance(experiment, Fused) else []
-        parts = [stage("timing", isinstance(experiment, Text | Llm)), *map(stage, needs)]
+        needs, reads_words = [], isinstance(experiment, Text | Llm)
+        if isinstance(experiment, Fused):
+            own = bench.fused_recipe(experiment)
+            needs, reads_words = own.needs("timing"), WORDS in own.timing.used_branches
+        parts = [stage("timing", reads_words), *map(stage, needs)]
         stamps[name] = [key_of(*form) for form in zip(*parts, strict=True)]
     return stamps
 

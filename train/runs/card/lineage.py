@@ -14,6 +14,7 @@ from valtiming.inference import store
 from valtiming.train.recipes.settings import STAGES, BranchSettings, Recipe
 
 _ENCODERS = {"hubert": "HuBERT", "wav2vec2": "wav2vec 2.0", "wavlm": "WavLM", "whisper": "Whisper encoder"}
+_ENCODERS |= {"bert": "BERT", "modernbert": "ModernBERT"}
 _TRAINED = {"emotion": "trained to name emotions", "paralinguistic": "trained to predict masked speech units"}
 _STRATEGIES = {"frozen": "left frozen", "finetune": "fine-tuned on the labels", "lora": "adapted to the labels by LoRA"}
 _LICENCES = {
@@ -68,7 +69,8 @@ def describe_branches(config: Mapping[str, Any], recipe: Recipe, name: str) -> l
 def _history(recipe: Recipe, name: str, branch: str, layers: int) -> str:
     """A branch keeps the name of a stage even if that stage is off, so the name alone says nothing."""
     strategy = (recipe.timing.branches.get(branch) or BranchSettings()).strategy if name == "timing" else "finetune"
-    ending = _STRATEGIES["frozen" if recipe.stage(name).encoder.frozen_layers >= layers else strategy]
+    settings = recipe.timing.encoder_of(branch) if name == "timing" else recipe.stage(name).encoder
+    ending = _STRATEGIES["frozen" if settings.frozen_layers >= layers else strategy]
     origin = recipe.origins(name).get(branch if name == "timing" else name)
     if origin is None:
         return f"Those of an earlier valtiming model, {ending}."
