@@ -14,10 +14,9 @@ class ValTimingConfig(PreTrainedConfig):
     Args:
         branches: One dict a branch, in the order that they are fused. `name`; `encoder`, the config of a
             transformers encoder, as a dict; `modality`, "text" for the one branch that may read words;
-            `normalize`, whether an audio encoder was trained on
-            standardised audio; `pooling`, "mean" or "mean_std"; `layer_mix`, false to pool the last layer, true
-            for a learned mix of all, or "concat" for all side by side. The default is the paper's pair of HuBERT
-            encoders, at Base size.
+            `normalize`, whether an audio encoder was trained on standardised audio; `pooling`, "mean", "mean_std"
+            or "mean_std_recent"; `layer_mix`, false to pool the last layer, true for a learned mix of all, or
+            "concat" for all side by side. The default is the paper's pair of HuBERT encoders, at Base size.
         shared_front_end: Whether every branch uses the first one's convolutional front end.
         shared_layers: How many of the first one's layers they use too. Those are stored once.
         fusion: A key of `FUSIONS` in fusion_valtiming.py (section 4.3).

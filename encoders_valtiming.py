@@ -28,7 +28,7 @@ class Encoded(TypedDict, total=False):
     """What an encoder makes of one clip. It can be given back in the clip's place, to skip the layers passed."""
 
     depth: int  # the layers passed
-    sums: Tensor  # (pooled layers, 3, width): `frame_sums`
+    sums: Tensor  # (pooled layers, rows, width): `frame_sums`
     hidden_states: Sequence[Tensor]  # each (time, width); the last is the output at `depth`
     attentions: Sequence[Tensor]  # each (heads, time, time)
 
@@ -100,7 +100,7 @@ class Encoder(nn.Module):
         outputs = list(hidden_states[start - stop :])
         last = [outputs.pop()] if stop == self.depth else []
         mixed = [F.layer_norm(x, x.shape[-1:]) for x in outputs if self.layer_mix]  # layers differ widely in scale
-        sums = [*sums, *map(frame_sums, mixed + last)]
+        sums = [*sums, *(frame_sums(x, self._branch["pooling"]) for x in mixed + last)]
         stacked = torch.stack(sums) if sums else hidden_states[-1].new_zeros(0)
         return Encoded(depth=stop, sums=stacked, hidden_states=hidden_states, attentions=states[1])
 
@@ -147,7 +147,7 @@ class AudioEncoder(Encoder):
         self.extractor: Any = None  # for a backbone that takes a spectrogram
         if settings := branch.get("feature_extractor"):
             kind = getattr(transformers, settings["feature_extractor_type"])
-            if not (isinstance(kind, type) and issubclass(kind, SequenceFeatureExtractor)):
+            if SequenceFeatureExtractor not in getattr(kind, "__mro__", ()):
                 raise ValueError(f"{settings['feature_extractor_type']} is not an audio feature extractor")
             self.extractor = kind.from_dict(dict(settings))
 
@@ -162,7 +162,7 @@ class AudioEncoder(Encoder):
                 arrays = list(values.detach().cpu().numpy())
                 features = self.extractor(arrays, sampling_rate=SAMPLE_RATE, return_tensors="pt")
                 return self._backbone(**features.to(values.device, self.model.dtype), **options)
-            hidden = {"mask_time_indices": pad_sequence([masked[i] for i in indices], True)} if masked else {}
+            hidden: Any = {"mask_time_indices": pad_sequence([masked[i] for i in indices], True)} if masked else {}
             return self._backbone(input_values=values.to(self.model.dtype), attention_mask=mask, **hidden, **options)
 
         clips = [clip - clip.mean() for clip in inputs]

@@ -51,6 +51,14 @@ def sound_edges(clip: np.ndarray) -> tuple[int, int]:
     return found[0][0], found[-1][1]
 
 
+def add_block(earlier: Any, sums: Any) -> Any:
+    """The frame sums of a clip's earlier blocks, with one more block's. The rows that favour recent frames fade."""
+    total = earlier + sums
+    if sums.shape[-2] > 3:
+        total[..., 3:, :] -= earlier[..., 3:, :] * sums[..., 3:4, :]
+    return total
+
+
 def _nonzero(clip: np.ndarray) -> tuple[int, int]:
     """Where the clip lies, within any zeros that pad it."""
     nonzero = clip != 0

@@ -199,7 +199,14 @@ class ValTimingModel(PreTrainedModel):
         return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
 
     def encode(self, clips: Sequence[Tensor]) -> dict[str, Tensor]:
-        """Each speech branch's `frame_sums`, for clips that `hearing` has already cropped."""
+        """Each speech branch's `frame_sums`, for clips that `hearing` has already cropped.
+
+        Shared layers run once if they are the whole encoder, or Whisper's, which can be entered at any layer.
+        """
+        first, layers = next(iter(self.audio_encoders.values())), self.config.shared_layers
+        settings = {(one["pooling"], one["layer_mix"]) for one in self.config.branches if one.get("modality") != "text"}
+        if layers and len(settings) == 1 and (first.block_samples or layers == first.depth):
+            clips = first(clips, **({"stop": layers} if first.block_samples else {}))
         return {name: sums_of(encoder(clips)) for name, encoder in self.audio_encoders.items()}
 
     def classify(self, sums: Mapping[str, Tensor]) -> Prediction:

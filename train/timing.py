@@ -43,7 +43,7 @@ class TimingTrainer(StageTrainer):
         earlier = store.find_model(settings.init_from) if settings.init_from else None
         self.teacher = earlier  # it names the emotions that no label does
         self.soft_labels: dict[str, float] = {}  # by `clip_key`: the probability of "validate" to learn
-        model = _assemble(job, earlier and load_torch_model(earlier))
+        model = _assemble(job, load_torch_model(earlier) if earlier else None)
         model.emotion_head = None  # fitted anew, once the encoders are final
         model.config.update(
             {

@@ -34,7 +34,7 @@ def test_every_format_and_segments(format):
         ("train", ["train", "small", "--output", "run"]),
         ("train", ["reproduce", "small", "--output", "run"]),
         ("train", ["evaluate", "--predictions", "p.csv"]),
-        ("train", ["export", "folder"]),
+        ("train", ["export", "folder", "--half"]),
         ("demo", ["demo"]),
     ],
 )

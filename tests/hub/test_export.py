@@ -137,3 +137,18 @@ def test_the_words_run_in_onnx_as_in_torch(tmp_path, kinds):
             assert getattr(one, part) == pytest.approx(getattr(two, part), abs=0.03)
     (folder / "words.onnx").unlink()
     assert valtiming.load(folder).backend == "torch"
+
+
+def test_current_onnx_files_are_copied_and_a_damaged_one_is_made_again(exported, tmp_path, monkeypatch):
+    made = []
+    monkeypatch.setattr(export, "add_onnx", lambda folder, clips: made.append(folder))
+    copy = export.export(exported, tmp_path / "copy")
+    assert not made and {path.name: path.read_bytes() for path in copy.iterdir()} == {
+        path.name: path.read_bytes() for path in exported.iterdir() if path.is_file()
+    }
+    (copy / "model.onnx").write_bytes(b"cut short")
+    assert made == [export.export(copy, copy)]
+
+
+def test_the_starter_holds_all_the_remote_code():
+    assert {path.name for path in STARTER.glob("*.py")} == {path.name for path in export.PACKAGE.glob("*_valtiming.py")}

@@ -22,7 +22,7 @@ from valtiming.inference.store import MODEL_PLACEHOLDER
 from valtiming.runtime import onnx_session
 
 ROOT = Path(__file__).parents[2]
-CODE = {f"{name}_valtiming.py" for name in ("configuration", "encoders", "hearing", "modeling", "pipeline")}
+CODE = {path.name for path in ROOT.glob("*_valtiming.py")}
 FILES = {"README.md", "config.json", "preprocessor_config.json", "model.safetensors", "model.onnx", *CODE}
 
 

@@ -95,8 +95,8 @@ def test_score_needs_25_ms_of_sound(detector):
 
 
 def test_score_ignores_gain_type_and_surrounding_silence(detector):
-    clip = utterance(3)
-    variants = [clip / 4, (clip * 32767).astype(np.int16), np.concatenate([silence(2), clip, silence(2)])]
+    clip = np.trunc(utterance(3) * 32767) / 32768
+    variants = [clip / 4, (clip * 32768).astype(np.int16), np.concatenate([silence(2), clip, silence(2)])]
     assert [detector.score(v, RATE) for v in variants] == pytest.approx([detector.score(clip, RATE)] * 3, abs=0.03)
 
 

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from functools import partial, reduce
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ from transformers import WhisperFeatureExtractor
 from speech import utterance
 from tiny import ENCODERS, padded, tiny_model
 from valtiming.configuration_valtiming import FORMAT_VERSION, ValTimingConfig
+from valtiming.hearing_valtiming import add_block
 from valtiming.modeling_valtiming import ValTimingModel, sums_of
+from valtiming.pooling_valtiming import Pooling, frame_sums
 
 CLIPS = [torch.from_numpy(utterance(i)[:n]) for i, n in enumerate((19_000, 8_001, 400, 17_500))]
 
@@ -100,6 +103,21 @@ def test_a_layer_mix_weights_each_layers_mean_and_deviation():
     pooled = [np.concatenate([layer.mean(0), np.sqrt(layer.var(0) + 1e-4)]) for layer in layers]
     ours = branch.pooling(sums_of(encoded))[0]
     np.testing.assert_allclose(ours, softmax(branch.pooling.layer_weights.numpy()) @ pooled, atol=1e-3)
+
+
+def test_recent_pooling_adds_how_the_end_differs_and_is_the_same_block_by_block():
+    frames = torch.randn(130, 32, generator=torch.Generator().manual_seed(0))
+    pooling, sums = Pooling("mean_std_recent", 32, 1, False), partial(frame_sums, kind="mean_std_recent")
+    ending = np.average(frames, axis=0, weights=0.98 ** np.arange(129, -1, -1)) - frames.numpy().mean(0)
+    np.testing.assert_allclose(pooling(sums(frames)[None, None])[0, 64:], ending, atol=1e-5)
+    np.testing.assert_allclose(reduce(add_block, map(sums, frames.split(50))), sums(frames), atol=1e-4)
+
+
+@pytest.mark.parametrize(("pooling", "differs"), [("mean_std", False), ("mean_std_recent", True)])
+def test_only_recent_pooling_tells_the_order_of_blocks(pooling, differs):
+    model, halves = tiny_model("whisper", ["compact"], {"pooling": pooling}, trim=False), CLIPS[0][:16_000].view(2, -1)
+    one, other = model(torch.stack([halves.flatten(), halves.flip(0).flatten()])).embedding
+    assert ((one - other).abs().max() > 0.01) == differs
 
 
 def test_concatenated_layers_are_standardised_side_by_side():

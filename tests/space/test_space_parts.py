@@ -102,10 +102,10 @@ def test_a_transcript_with_too_many_rows_or_seconds_never_reaches_the_model(tmp_
         analyse(None, Settings(max_minutes=0.1), write(tmp_path / "talk.wav", silence(6)), tmp_path / "talk.csv")
 
 
-def test_a_transcripts_channels_get_lanes_and_a_model_without_words_says_so(tmp_path):
+def test_a_transcripts_channels_get_lanes_and_a_model_without_words_says_so(tmp_path, model_dir):
     audio = write(tmp_path / "same.wav", np.stack([utterance(0)] * 2))
     (tmp_path / "same.csv").write_text("start,end,channel,text\n0,1,0,left\n0,1,1,right\n")
-    analysis = analyse(scripted_detector(), Settings(), audio, tmp_path / "same.csv")
+    analysis = analyse(valtiming.load(model_dir), Settings(), audio, tmp_path / "same.csv")
     assert (analysis.texts, list(analysis.lanes()), analysis.mixed) == (["left", "right"], [0, 1], 0)
     assert "reads no words" in render("recording", analysis)
 

@@ -9,7 +9,7 @@ import valtiming
 from runs import TIMING_ONLY, largest_difference, overrides
 from speech import RATE, utterance
 from tiny import save_backbone
-from valtiming import modeling_valtiming
+from valtiming import fusion_valtiming
 from valtiming.cli import main
 
 
@@ -32,8 +32,8 @@ def test_a_plain_trainer_fine_tunes_a_saved_model(model_dir, corpus_dir, tmp_pat
 
 def test_an_encoder_and_a_fusion_are_added(corpus_dir, backbone_dir, tmp_path, monkeypatch):
     fusion, command = code_blocks("architecture.md", "Extending")
-    monkeypatch.setattr(modeling_valtiming, "FUSIONS", dict(modeling_valtiming.FUSIONS))
-    exec(fusion, dict(vars(modeling_valtiming)))
+    monkeypatch.setattr(fusion_valtiming, "FUSIONS", dict(fusion_valtiming.FUSIONS))
+    exec(fusion, dict(vars(fusion_valtiming)))
     monkeypatch.chdir(tmp_path)
     save_backbone("facebook/data2vec-audio-base", "data2vec")
     assert main([*shlex.split(command)[1:], *overrides(corpus_dir, backbone_dir, *TIMING_ONLY)]) == 0

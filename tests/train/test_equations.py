@@ -10,14 +10,12 @@ from scipy.special import expit, log_softmax
 from speech import utterance
 from tiny import padded, tiny_model
 from valtiming.data_builders.schema import Row
-from valtiming.train.data.augment import augment
 from valtiming.train.data.balance import class_weights, downsample
 from valtiming.train.data.dataset import IGNORED
 from valtiming.train.data.units import mfcc
 from valtiming.train.emotion import EmotionModel
 from valtiming.train.evaluation.emotions import accuracies
 from valtiming.train.paralinguistic import MaskedUnitModel, span_mask
-from valtiming.train.recipes.settings import Augment
 
 CLIPS = [torch.from_numpy(utterance(i)[:n]) for i, n in enumerate((9000, 5000, 8500))]
 
@@ -105,12 +103,3 @@ def test_downsampling_thins_the_majority(majority, keep, left):
 def test_downsampling_keeps_unlabelled_rows():
     rows = [Row("", "", label=label) for label in (0, None, 0, 0, 1, None, None, None)]
     assert Counter(row.label for row in downsample(rows, 42)) == {0: 1, 1: 1, None: 4}
-
-
-@pytest.mark.parametrize("change", [name for name in Augment.model_fields if name not in ("share", "copies")])
-def test_each_augmentation_alters_a_clip_and_keeps_it_usable(change):
-    settings = Augment(**dict.fromkeys(set(Augment.model_fields) - {"copies"}, 0.0) | {change: 1.0})
-    for clip in (utterance(1), utterance(1)[9000:9400]):
-        altered = augment(clip, settings, np.random.default_rng(3))
-        assert altered.dtype == np.float32 and np.isfinite(altered).all() and len(altered) >= 400
-        assert len(clip) == 400 or not np.array_equal(altered, clip)

@@ -70,7 +70,7 @@ def test_a_missing_or_circular_recipe_is_refused(tmp_path):
     (tmp_path / "loop.yaml").write_text("extends: loop.yaml")
     with pytest.raises(ValTimingError, match="extends itself"):
         load_recipe(tmp_path / "loop.yaml")
-    with pytest.raises(ValTimingError, match="one of paper"):
+    with pytest.raises(ValTimingError, match="one of multimodal, paper"):
         load_recipe("papre")
 
 

@@ -48,7 +48,7 @@ def recipe(name, made, data, *more):
     settings = [
         f"data.dir={data}",
         f"timing.text_encoder={{backbone: {made / 'bert'}, layers: 2}}",
-        f"encoder.backbone={made / 'whisper'}",
+        f"encoder={{backbone: {made / 'whisper'}, pooling: mean_std}}",
         "timing={onnx: false, augment: {share: 0}, projection_size: 16, head_learning_rate: 0.02}",
         "trainer={num_train_epochs: 4, per_device_train_batch_size: 8, metric_for_best_model: loss}",
     ]

@@ -4,8 +4,9 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,15 @@ class ClipReader:
     training_rows: Sequence[Row] = ()
 
     def key(self, row: Row, copy: int = 0) -> str | None:
-        return row.audio and key_of(clip_key(row), self.hearing, *[(self.augment, self.seed, copy)] * bool(copy))
+        return row.audio and key_of(clip_key(row), self.hearing, *([self._sources, copy] if copy else []))
+
+    @cached_property
+    def _sources(self) -> str:
+        """All that an altered copy is made from. Babble in another fold's copies would hold this one's test voices."""
+        places = map(Path, (*self.augment.rooms, *self.augment.noises))
+        files = sorted(file_stamp(path) for place in places for path in (place, *place.rglob("*")) if path.is_file())
+        voices = [clip_key(row) for row in self.training_rows if row.audio and self.augment.babble]
+        return key_of(self.augment, self.seed, files, voices)
 
     def __call__(self, row: Row, copy: int = 0) -> Any:
         if not row.audio:
@@ -75,7 +84,13 @@ class ClipReader:
         samples = self.hearing.crop(self.cache.read(clip_key(row)))
         if not copy:
             return samples
-        from valtiming.train.data.augment import altered  # `evaluate` reads clips too, and needs no scipy.signal
+        from valtiming.train.data.augment import augment  # `evaluate` reads clips too, and needs no scipy.signal
 
         rng = np.random.default_rng([self.seed, copy, zlib.crc32(samples.tobytes())])
-        return altered(self.hearing, self.augment, rng, samples)
+
+        def voice() -> Samples:
+            other = self.training_rows[int(rng.integers(len(self.training_rows)))]
+            return self.cache.read(clip_key(other if other.audio else row))
+
+        # Cropped again, as the model would crop such a clip: noise and echo move the edges of its sound.
+        return self.hearing.crop(augment(samples, self.augment, rng, voice))

@@ -18,7 +18,7 @@ from valtiming.train.evaluation.emotions import accuracies
 
 _MOST_CLIPS = 4000  # of each split: more would lengthen a run, and hardly improve so small a head
 _EPOCHS, _FEWEST_STEPS, _BATCH = 25, 200, 64
-_RATE, _SMOOTHING = 2e-3, 0.1
+_RATE, _SMOOTHING, _DROPOUT = 2e-3, 0.2, 0.5
 
 
 def add_emotion_head(trainer: StageTrainer, teacher: Path | None) -> dict[str, float] | None:
@@ -66,26 +66,27 @@ def _targets(trainer: StageTrainer, split: str, teacher: Path | None) -> tuple[l
 
 
 @torch.enable_grad()
-def fit_head(model: ValTimingModel, features: Tensor, targets: Tensor) -> None:
-    """`features` are pooled: (copies, clips, width), the clean clips first. `targets` are (clips, 7) probabilities."""
+def fit_head(model: ValTimingModel, features: Tensor, targets: Tensor, emphasis: Tensor | float = 1.0) -> None:
+    """`features` are pooled: (copies, clips, width), the clean clips first. `targets` are (clips, 7) probabilities.
+
+    A feature with an `emphasis` under 1 counts for less.
+    """
     model.config.emotions = list(EMOTIONS)
     head = model.new_emotion_head().to(features.device)
     deviation, center = torch.std_mean(features[0], dim=0, correction=0)
-    scale = 2 * (deviation + 0.1 * deviation.mean()) + 1e-6
+    scale = 2 * (deviation + 0.1 * deviation.mean()) / emphasis + 1e-6
     features = (features - center) / scale
     weights = targets @ targets.sum(0).clamp(min=1).rsqrt()  # halfway to balanced classes
     weights /= weights.mean()
     steps = max(_EPOCHS * len(targets) // _BATCH, _FEWEST_STEPS)
     optimizer = torch.optim.AdamW(head.parameters(), _RATE, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, total_steps=steps, pct_start=0.1)
-    # Two views of a clip should agree. Augmented copies teach what to ignore; without them, dropout makes the views.
-    dropout, agreement = (0.0, 8) if len(features) > 1 else (0.3, 1)
     for _ in range(steps):
-        copies, clips = torch.randint(len(features), (2, _BATCH)), torch.randint(len(targets), (_BATCH,))
-        logits, again = head(F.dropout(features[copies, clips], dropout))
+        copies, clips = torch.randint(len(features), (_BATCH,)), torch.randint(len(targets), (_BATCH,))
+        logits = head(F.dropout(features[copies, clips], _DROPOUT))
         losses = F.cross_entropy(logits, targets[clips], reduction="none", label_smoothing=_SMOOTHING)
         optimizer.zero_grad()
-        ((weights[clips] * losses).mean() + agreement * F.mse_loss(logits, again)).backward()
+        (weights[clips] * losses).mean().backward()
         optimizer.step()
         schedule.step()
     first = head.requires_grad_(False)[0]

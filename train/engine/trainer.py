@@ -154,9 +154,9 @@ class StageTrainer(Trainer):
         features = FeatureCache(model.encoders, self.readers(model, model.hearing), self.job.cache, self, final=True)
         return features.map(lambda sums: model.classify(sums).probabilities()[output], rows).cpu().numpy()
 
-    def dataset(self, rows: Iterable[Row | Mapping[str, Any]], training: bool = False) -> UtteranceDataset:
+    def dataset(self, items: Iterable[Row | Mapping[str, Any]], training: bool = False) -> UtteranceDataset:
         """Augmentations are fresh in each epoch, except where frozen layers make it worth keeping a few."""
-        rows, augment = list(map(_as_row, rows)), getattr(self.job.settings, "augment", None)
+        rows, augment = list(map(_as_row, items)), getattr(self.job.settings, "augment", None)
         spoken = rows if any(encoder.modality == "audio" for encoder in self.model.encoders.values()) else []
         if problems := list(decode(spoken, self.job.cache).values()) or ["the dataset is empty"] * (not rows):
             raise ValTimingError(problems[0])

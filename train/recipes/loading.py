@@ -21,7 +21,7 @@ RECIPES = Path(__file__).parent
 
 # Given at the top level, these apply to every stage; the compact model's encoder and clips are its own.
 _SHARED = {"data": STAGES, "trainer": STAGES, "encoder": STAGES[:3], "clips": ("emotion", "timing")}
-_PATHS = ("dir", "unlabelled", "extra", "backbone", "source", "init_from", "teacher")
+_PATHS = ("dir", "unlabelled", "extra", "backbone", "source", "init_from", "teacher", "rooms", "noises")
 _TEXTS = (*_PATHS, "cache_dir", "extends", "label_column", "label_meaning", "card_notes")  # never numbers or booleans
 
 
@@ -130,7 +130,7 @@ def absolute_paths(recipe: Recipe) -> Recipe:
         *recipe.timing.used_branches.values(),
     ]
     for stage in (recipe.emotion, recipe.paralinguistic, recipe.timing, recipe.distil):
-        sections += [stage.data, stage.encoder]
+        sections += [stage.data, stage.encoder, getattr(stage, "augment", None)]
     for section in sections:
         for key in _PATHS:
             if value := getattr(section, key, None):

@@ -9,7 +9,7 @@ timing:
     backbone: openai/whisper-tiny
     layers: 2
     frozen_layers: 2  # only the head learns
-    pooling: mean_std
+    pooling: mean_std_recent
     layer_mix: concat
     standardize: true
   clips: {window_seconds: 6}
@@ -17,7 +17,9 @@ timing:
   head_learning_rate: 1.0e-3
   onnx: true
   # Altered clips keep the head from learning its speakers' voices. Each copy must pass the encoder, which takes most of the time.
-  augment: {share: 0.3, copies: 1, speed: 1, crop: 0.5, colour: 0.8, reverb: 0.25, noise: 0.4, telephone: 0.25, gain: 0}
+  augment:
+    {share: 0.4, copies: 1, speed: 1, crop: 0.5, colour: 0.8, reverb: 0.4, babble: 0.2, noise: 0.35, breath: 0.05,
+     knock: 0.03, telephone: 0.2, gain: 0}
   trainer:
     num_train_epochs: 4
     per_device_train_batch_size: 32

@@ -49,7 +49,7 @@ class EncoderSettings(Settings):
     layers: Count | None = None
     freeze_front_end: bool = True
     frozen_layers: int = Field(default=0, ge=0)
-    pooling: Literal["mean", "mean_std"] = "mean"
+    pooling: Literal["mean", "mean_std", "mean_std_recent"] = "mean"
     layer_mix: bool | Literal["concat"] = False
     standardize: bool = False
     block_seconds: float = Field(default=1.0, ge=0.1, le=30)  # Whisper only
@@ -73,6 +73,11 @@ class Augment(Settings):
     reverb: Share = 0.25
     noise: Share = 0.5
     telephone: Share = 0.3
+    babble: Share = 0.0
+    breath: Share = 0.0
+    knock: Share = 0.0
+    rooms: Paths = []  # impulse responses, which half of the reverberation then uses
+    noises: Paths = []  # recordings, which half of the noise is then cut from
 
 
 class Stage(Settings):

@@ -14,6 +14,7 @@ from valtiming.encoders_valtiming import FRAME_SAMPLES, encoder_class
 from valtiming.errors import ValTimingError
 from valtiming.fusion_valtiming import build_fusion
 from valtiming.inference import store
+from valtiming.train.data.augment import recordings
 from valtiming.train.data.cache import file_stamp, key_of
 from valtiming.train.data.corpora import Splits
 from valtiming.train.data.stages import stage_rows
@@ -65,6 +66,8 @@ def plan(recipe: Recipe, folder: RunFolder, only: Sequence[str] | None, fold: in
             )
         if only and name not in only and not folder.metrics(name):
             raise ValTimingError(f"the {name} stage must run first, or be skipped with {name}.enabled=false")
+        if augment := getattr(recipe.stage(name), "augment", None):
+            recordings(*augment.rooms), recordings(*augment.noises)
         training_arguments(recipe.stage(name), folder.path, recipe.seed, TRAINERS[name].metrics)
     rows = stage_rows(recipe, names, fold, partial(inherited, recipe, enabled))
     steps: dict[str, Step] = {}

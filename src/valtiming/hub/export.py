@@ -1,13 +1,14 @@
-"""A Hub-ready folder: weights, remote code, card, and an ONNX file that has been checked against them."""
+"""A Hub-ready folder: weights, remote code, card, and ONNX files that have been checked against them."""
 
 import json
 import logging
 import os
 import shutil
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,12 +26,19 @@ from valtiming.inference.decision import Reading
 from valtiming.inference.hearing import heard_part
 from valtiming.inference.store import EXAMPLE
 from valtiming.inference.words import OnnxWords
+from valtiming.quiet import quiet_transformers
 from valtiming.runtime import onnx_session
 
 MEAN_TOLERANCE, WORST_TOLERANCE = 0.03, 0.15  # in probability
 MAX_OFFSET = 0.5  # in log-odds; more than this is no rounding error
-PAPERS = (store.CARD_FILE, "LICENSE*", "trained_on.json")  # what goes with a model wherever it is copied
 _METADATA = ("threshold", "emotions", "window_seconds", "trim", "block_samples")  # for those who have only this file
+
+PACKAGE = Path(__file__).parents[1]
+ONNX_FILES = (store.ONNX_FILE, store.WORDS_ONNX_FILE)
+_WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json")
+_TRAINED_ON = "trained_on.json"
+_PAPERS = (store.CARD_FILE, "LICENSE*", _TRAINED_ON)
+MODEL_PARTS = (*_WEIGHTS, *ONNX_FILES, *store.TOKENIZER_FILES, _TRAINED_ON)  # one model's must not outlast it
 
 logger = logging.getLogger(__name__)
 
@@ -38,35 +46,78 @@ logger = logging.getLogger(__name__)
 def export(
     model: store.ModelName, folder: str | os.PathLike[str], audio: Sequence[AudioPath] = (), half: bool = False
 ) -> Path:
-    """Write `model` to `folder`, which must be new, empty, or the model's own (which then only gains the ONNX file).
+    """Write `model` to `folder`, which must be new, empty, or the model's own (which then only gains the ONNX files).
 
     Args:
         audio: Recordings on which ONNX must agree with torch; by default, the built-in synthetic dialogue.
         half: Store the weights in fp16. They still load as fp32.
-    """
-    from valtiming.quiet import quiet_transformers
 
+    With neither, ONNX files that were made from the present weights are kept, which needs no torch.
+    """
     source, folder = store.find_model(model), Path(folder)
-    store.read_config(source)
+    config = store.read_config(source)
     in_place = folder.exists() and folder.samefile(source) and not half
     if not in_place and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ValTimingError(f"{folder} is not empty; export to a new folder")
-    clips = [clip for path in audio or [EXAMPLE] for _, clip in read_segments(path, find_utterances(path))]
-    if not clips:
-        raise ValTimingError(f"{', '.join(map(str, audio))}: no speech to check the export on")
-    if in_place:
-        add_onnx(folder, clips)
-        return folder
-    with replacing(folder) as scratch:
-        network = load_torch_model(source)
-        with quiet_transformers():
-            (network.half() if half else network).save_pretrained(scratch)
-        network.config.dtype = "float32"
-        network.config.save_pretrained(scratch)
-        del network
-        copy_files(source, PAPERS, scratch)
-        add_onnx(scratch, clips)
+    reuse = not audio and not half and _has_current_onnx(source, config)
+    clips = [] if reuse else _utterances(audio or [EXAMPLE])
+    with nullcontext(folder) if in_place else replacing(folder) as target:
+        if reuse:
+            if not in_place:
+                copy_model(source, target)
+            _renew_metadata(target, config)
+        else:
+            if not in_place:
+                _save_again(source, target, half)
+            add_onnx(target, clips)
     return folder
+
+
+def copy_model(source: Path, target: Path) -> None:
+    """Only the files on a list, and this package's remote code."""
+    copy_files(source, (*MODEL_PARTS, "config.json", "preprocessor_config.json", *_PAPERS), target)
+    copy_files(PACKAGE, ["*_valtiming.py"], target)
+
+
+def _utterances(audio: Sequence[AudioPath]) -> list[Samples]:
+    if clips := [clip for path in audio for _, clip in read_segments(path, find_utterances(path))]:
+        return clips
+    raise ValTimingError(f"{', '.join(map(str, audio))}: no speech to check the export on")
+
+
+def _save_again(source: Path, target: Path, half: bool) -> None:
+    network = load_torch_model(source)
+    with quiet_transformers():
+        (network.half() if half else network).save_pretrained(target)
+    network.config.dtype = "float32"
+    network.config.save_pretrained(target)
+    copy_files(source, _PAPERS, target)
+
+
+def _stored_metadata(path: Path) -> dict[str, str]:
+    try:
+        return onnx_session(path, threads=1).get_modelmeta().custom_metadata_map
+    except Exception:  # missing or damaged. ONNX Runtime's errors share no base class
+        return {}
+
+
+def _has_current_onnx(folder: Path, config: dict[str, Any]) -> bool:
+    digests = {_stored_metadata(folder / name).get(store.DIGEST_KEY) for name in store.onnx_files(config)}
+    return None not in digests and digests == {store.digest(folder)}
+
+
+def _renew_metadata(folder: Path, config: dict[str, Any]) -> None:
+    """An ONNX file repeats settings such as the threshold, and config.json may have been edited since."""
+    for path in (folder / name for name in store.onnx_files(config)):
+        stored = _stored_metadata(path)
+        current = {key: json.dumps(config[key]) if key in config else value for key, value in stored.items()}
+        if current != stored:
+            import onnx
+
+            graph = onnx.load(path)
+            onnx.helper.set_model_props(graph, current)
+            with replacing(path) as scratch:
+                onnx.save(graph, scratch)
 
 
 def copy_files(source: Path, patterns: Sequence[str], target: Path) -> None:

@@ -1,5 +1,6 @@
 """A model as an int8 ONNX file."""
 
+import gc
 import logging
 import tempfile
 import warnings
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 
 from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.encoders_valtiming import FRAME_SAMPLES, BlockEncoder
+from valtiming.hearing_valtiming import add_block
 from valtiming.hub.rounding import with_products, with_table
 from valtiming.modeling_valtiming import ValTimingModel
 
@@ -38,7 +40,7 @@ class _WholeClip(nn.Module):
 
 
 class _OneBlock(nn.Module):
-    """(a block's samples, the sums of the blocks before it) -> this block's sums, and the heads' outputs so far"""
+    """(a block's samples, the sums of the blocks before it) -> what it adds to them, and the heads' outputs so far"""
 
     def __init__(self, model: ValTimingModel) -> None:
         super().__init__()
@@ -52,10 +54,10 @@ class _OneBlock(nn.Module):
         return torch.cat(sums)[None]
 
     def forward(self, samples: Tensor, earlier: Tensor) -> dict[str, Tensor]:
-        sums = self.sums(samples)
+        total = add_block(earlier, self.sums(samples))
         names = self.model.audio_encoders
-        parts = (earlier + sums).split([len(self.model.branches[name].pooling.center) for name in names], dim=1)
-        return {"sums": sums, **self.model.voice_outputs(dict(zip(names, parts, strict=True)))}
+        parts = total.split([len(self.model.branches[name].pooling.center) for name in names], dim=1)
+        return {"sums": total - earlier, **self.model.voice_outputs(dict(zip(names, parts, strict=True)))}
 
 
 class _Words(nn.Module):
@@ -180,9 +182,13 @@ def _quiet() -> Iterator[None]:
     """The exporter and the quantiser give advice that a user cannot act on. The result is checked instead."""
     handlers = logging.root.handlers[:]  # the quantiser adds one, which would repeat all our notices
     logging.disable(logging.WARNING)
+    collecting = gc.isenabled()
+    gc.disable()  # both make millions of short-lived objects, and each sweep visits all of torch's
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(StringIO()):
             yield
     finally:
+        if collecting:
+            gc.enable()
         logging.disable(logging.NOTSET)
         logging.root.handlers = handlers

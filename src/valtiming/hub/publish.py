@@ -1,30 +1,21 @@
 """Putting a model, or the demo, on the Hub. Only files on a list are staged, and only what is staged is uploaded."""
 
-import json
 import logging
 import os
 import re
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any
 
 from huggingface_hub import HfApi, ModelCard, SpaceCard
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import HFValidationError, validate_repo_id
 
 from valtiming.errors import ValTimingError
-from valtiming.hub.export import PAPERS, DisagreementError, copy_files, export
+from valtiming.hub.export import MODEL_PARTS, ONNX_FILES, PACKAGE, DisagreementError, copy_files, copy_model, export
 from valtiming.inference import store
 from valtiming.inference.detector import load
 from valtiming.inference.store import CARD_FILE, EXAMPLE, MODEL_PLACEHOLDER
-from valtiming.runtime import onnx_session
 
-_PACKAGE = Path(__file__).parents[1]
-_ONNX_FILES = (store.ONNX_FILE, store.WORDS_ONNX_FILE)
-_WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json", *_ONNX_FILES)
-_CONFIGS = ("config.json", "preprocessor_config.json")
-_MODEL_FILES = (*_WEIGHTS, *_CONFIGS, *store.TOKENIZER_FILES, *PAPERS)
-_REMOTE_CODE = ("*_valtiming.py",)
 _SPACE_FILES = ("app.py", "README.md", "requirements.txt")
 _SPACE_CODE = (
     *("*.py", f"{EXAMPLE.stem}.*", "audio/*.py", "audio/silero/*", "formats/**/*.py", "inference/*.py"),
@@ -47,30 +38,27 @@ def check_repo_id(repo_id: str) -> None:
 
 
 def stage_model(model: store.ModelName, folder: Path, repo_id: str | None = None) -> None:
-    """Fill `folder` with the model as its users will get it, with a current ONNX file, and try it out."""
+    """Fill `folder` with the model as its users will get it, with current ONNX files, and try it out."""
     source = store.find_model(model)
-    config = store.read_config(source)
-    copy_files(source, _MODEL_FILES, folder)
-    copy_files(_PACKAGE, _REMOTE_CODE, folder)
+    store.read_config(source)
+    copy_model(source, folder)
     card = folder / CARD_FILE
     if not card.exists():
         logger.warning("%s has no %s, so the Hub will show no model card.", source, CARD_FILE)
     elif repo_id:
         card.write_bytes(card.read_bytes().replace(MODEL_PLACEHOLDER.encode(), f'"{repo_id}"'.encode()))
-    for file in (card, *(folder / name for name in (*_CONFIGS, "tokenizer_config.json"))):
+    for file in (
+        card,
+        *(folder / name for name in ("config.json", "preprocessor_config.json", "tokenizer_config.json")),
+    ):
         if file.exists():
             _check_text(file, source / file.name)
-    graphs = [folder / name for name in store.onnx_files(config)]
-    if not all(graph.exists() for graph in graphs) or load(folder).backend != "onnx":
-        for name in _ONNX_FILES:
+    try:
+        export(folder, folder)
+    except DisagreementError as error:
+        for name in ONNX_FILES:
             (folder / name).unlink(missing_ok=True)
-        try:
-            export(folder, folder)
-        except DisagreementError as error:
-            logger.warning("%s, so the model is published without it.", error)
-    else:
-        for graph in graphs:
-            _renew_metadata(graph, config)
+        logger.warning("%s, so the model is published without ONNX.", error)
     detector = load(folder)
     if detector.hears_voice:
         detector.detect(EXAMPLE)
@@ -80,14 +68,14 @@ def stage_space(model: store.ModelName, folder: Path) -> None:
     """Fill `folder` with a Space that needs no `valtiming` from a registry: the app, its code and its model."""
     bundled = folder / "valtiming" / "starter" if model is None else folder / "model"
     stage_model(model, bundled)
-    copy_files(_PACKAGE / "space", _SPACE_FILES, folder)
-    copy_files(_PACKAGE, _SPACE_CODE, folder / "valtiming")
+    copy_files(PACKAGE / "space", _SPACE_FILES, folder)
+    copy_files(PACKAGE, _SPACE_CODE, folder / "valtiming")
     if licence := distribution("valtiming").read_text("licenses/LICENSE"):
         (folder / "LICENSE").write_text(licence, encoding="utf-8")
     _declare_licence(bundled / CARD_FILE, folder / CARD_FILE)
     if not any(bundled.glob("*.onnx")):
         with (folder / "requirements.txt").open("ab") as requirements:
-            requirements.write((_PACKAGE / "space" / "requirements-torch.txt").read_bytes())
+            requirements.write((PACKAGE / "space" / "requirements-torch.txt").read_bytes())
 
 
 def upload(folder: Path, repo_id: str, *, space: bool = False, public: bool = False) -> str:
@@ -108,7 +96,7 @@ def upload(folder: Path, repo_id: str, *, space: bool = False, public: bool = Fa
             folder_path=folder,
             commit_message="Publish with valtiming",
             # Or parts of an earlier model would load.
-            delete_patterns=["valtiming/*", "model/*"] if space else [*_WEIGHTS, *store.TOKENIZER_FILES, PAPERS[-1]],
+            delete_patterns=["valtiming/*", "model/*"] if space else list(MODEL_PARTS),
         )
     except ValTimingError:
         raise
@@ -123,18 +111,6 @@ def upload(folder: Path, repo_id: str, *, space: bool = False, public: bool = Fa
             f"{repo_id}: the upload failed. Are you online, and logged in with `hf auth login`? ({error})"
         ) from error
     return str(address)
-
-
-def _renew_metadata(path: Path, config: dict[str, Any]) -> None:
-    """An ONNX file repeats settings such as the threshold, and config.json may have been edited since."""
-    stored = onnx_session(path, threads=1).get_modelmeta().custom_metadata_map
-    current = {key: json.dumps(config[key]) if key in config else value for key, value in stored.items()}
-    if current != stored:
-        import onnx
-
-        graph = onnx.load(path)
-        onnx.helper.set_model_props(graph, current)
-        onnx.save(graph, path)
 
 
 def _declare_licence(model_card: Path, space_card: Path) -> None:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from valtiming.audio.samples import Samples
 from valtiming.errors import ValTimingError
+from valtiming.hearing_valtiming import add_block
 from valtiming.inference.decision import Reading
 from valtiming.inference.words import TorchWords, Words
 
@@ -96,7 +98,8 @@ class BlockBackend(OnnxBackend):
 
     def _inputs(self, clip: Clip) -> dict[str, np.ndarray]:
         earlier = self._earlier(clip)
-        return {"samples": clip.samples[len(earlier) * self._size :], "earlier": sum(earlier, self._nothing)}
+        last = clip.samples[len(earlier) * self._size :]
+        return {"samples": last, "earlier": reduce(add_block, earlier, self._nothing)}
 
     def _earlier(self, clip: Clip) -> list[np.ndarray]:
         """The sums of each block but the last. Blocks that the clip no longer holds are forgotten."""

@@ -16,6 +16,7 @@ from valtiming.train.recipes.settings import STAGES, BranchSettings, Recipe
 _ENCODERS = {"hubert": "HuBERT", "wav2vec2": "wav2vec 2.0", "wavlm": "WavLM", "whisper": "Whisper encoder"}
 _ENCODERS |= {"bert": "BERT", "modernbert": "ModernBERT"}
 _TRAINED = {"emotion": "trained to name emotions", "paralinguistic": "trained to predict masked speech units"}
+_POOLINGS = {"mean": "mean", "mean_std": "mean and deviation", "mean_std_recent": "mean, deviation and ending"}
 _STRATEGIES = {"frozen": "left frozen", "finetune": "fine-tuned on the labels", "lora": "adapted to the labels by LoRA"}
 _LICENCES = {
     r"openai/whisper-.*": "MIT",
@@ -51,7 +52,7 @@ def describe_branches(config: Mapping[str, Any], recipe: Recipe, name: str) -> l
     for branch in config["branches"]:
         encoder = branch["encoder"]
         layers = encoder.get("encoder_layers") or encoder.get("num_hidden_layers") or encoder.get("n_layers")
-        pooling = {"mean": "mean", "mean_std": "mean and deviation"}[branch["pooling"]]
+        pooling = _POOLINGS[branch["pooling"]]
         of = {False: "the last layer", True: "a learned mix of the layers", "concat": "each layer"}[branch["layer_mix"]]
         described.append(
             {
