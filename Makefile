@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test test-lowest lint
 
 demo: .venv/installed
-	$(BIN)/valtiming detect examples/dialogue-ja.opus
+	$(BIN)/valtiming detect examples/dialogue-ja.opus --segments examples/dialogue-ja.csv
 
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST)

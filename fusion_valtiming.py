@@ -4,6 +4,7 @@ Each takes the branches' (batch, branches, size) vectors to (batch, width). `pre
 where a branch's input is missing. Its vector is then zero, and must change nothing.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -60,23 +61,25 @@ class MultiHeadFusion(nn.Module):
         return (attended * present[..., None]).sum(1) / present.sum(1, keepdim=True)
 
 
-class RaisingFusion(nn.Module):
-    """For a voice and words that were trained apart: each gives its own log-odds, and the voice can only raise them.
+class OddsFusion(nn.Module):
+    """For a voice and words that were trained apart. Each gives its own odds, and those add, so either can decide.
 
-    With both, the words' odds are divided by the probability that the voice is calm. The result follows the vectors.
+    The log-odds are the last value of the result, after the branches' vectors.
     """
+
+    voice_share = 0.75  # beside words, so that an unsure voice does not outweigh them
 
     def __init__(self, config: ValTimingConfig) -> None:
         super().__init__()
         if [branch.get("modality", "audio") for branch in config.branches] != ["audio", "text"]:
-            raise ValueError("raising fusion joins one speech branch and one text branch, in that order")
+            raise ValueError("odds fusion joins one speech branch and one text branch, in that order")
         self.width = 2 * config.projection_size + 1
         self.voice, self.words = nn.Linear(config.projection_size, 1), nn.Linear(config.projection_size, 1)
 
     def forward(self, embeddings: Tensor, present: Tensor) -> Tensor:
         voice, words = self.voice(embeddings[:, 0]), self.words(embeddings[:, 1])
-        joined = torch.where(present[:, 1:], words + F.softplus(voice) * present[:, :1], voice)
-        return torch.cat([embeddings.flatten(1), joined], dim=1)
+        both = words + F.softplus(voice + math.log(self.voice_share) - words) * present[:, :1]
+        return torch.cat([embeddings.flatten(1), torch.where(present[:, 1:], both, voice)], dim=1)
 
 
 FUSIONS: dict[str, Any] = {
@@ -84,7 +87,7 @@ FUSIONS: dict[str, Any] = {
     "attention": AttentionFusion,
     "gated": GatedFusion,
     "mha": MultiHeadFusion,
-    "raising": RaisingFusion,
+    "odds": OddsFusion,
 }
 
 

@@ -28,13 +28,14 @@ def load_voice(name: str) -> PiperVoice:
     return PiperVoice.load(*(hf_hub_download("rhasspy/piper-voices", file) for file in (path, f"{path}.json")))
 
 
+def speak(voice: PiperVoice, text: str) -> np.ndarray:
+    chunks = list(voice.synthesize(text))
+    return resample(np.concatenate([chunk.audio_float_array for chunk in chunks])[None], chunks[0].sample_rate)[0] / 2
+
+
 def main() -> None:
     voices = [load_voice(name) for name in VOICES]
-    lines = []
-    for channel, text in LINES:
-        chunks = list(voices[channel].synthesize(text))
-        speech = resample(np.concatenate([chunk.audio_float_array for chunk in chunks])[None], chunks[0].sample_rate)
-        lines.append((channel, speech[0] / 2, {"speaker": VOICES[channel], "text": text}))
+    lines = [(side, speak(voices[side], text), {"speaker": VOICES[side], "text": text}) for side, text in LINES]
     save_dialogue("dialogue", lines)
 
 

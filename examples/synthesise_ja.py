@@ -16,23 +16,22 @@ from valtiming.audio import load_audio
 
 DICTIONARY = "/var/lib/mecab/dic/open-jtalk/naist-jdic"
 SPEAKERS = ("mei", "tohoku-f01")
-OPTIONS = {"mei_sad": ["-u", "0.95", "-a", "0.57", "-fm", "3"]}  # breathier, darker and higher: close to tears
 LINES = [
     (1, "tohoku-f01-neutral", "今週はどうでしたか", "How was your week?"),
     (0, "mei_normal", "月曜日に会社で大事な発表がありました", "I had a big presentation at work on Monday."),
     (1, "tohoku-f01-neutral", "うまくいきましたか", "Did it go well?"),
     (0, "mei_sad", "誰も助けてくれなかったの", "Nobody would help me."),
     (1, "tohoku-f01-sad", "それはつらかったですね", "That must have been hard."),
-    (0, "mei_sad", "すごく不安で", "I was so anxious."),
+    (0, "mei_normal", "不安で、もう何日も眠れていません", "I am so anxious that I have not slept for days."),
     (1, "tohoku-f01-sad", "そう感じるのも無理はないですよ", "Anyone would feel that way."),
-    (0, "mei_normal", "次の会議は木曜日の十時からです", "The next meeting is on Thursday at ten."),
+    (0, "mei_sad", "次の会議は木曜日の十時からです", "The next meeting is on Thursday at ten."),
 ]
 
 
 def speak(voice: Path, text: str) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
         command = ["open_jtalk", "-x", DICTIONARY, "-m", voice, "-g", "-6", "-ow", f"{folder}/line.wav"]
-        subprocess.run([*command, *OPTIONS.get(voice.stem, [])], input=text.encode(), check=True)
+        subprocess.run(command, input=text.encode(), check=True)
         samples = load_audio(f"{folder}/line.wav")[0]
     sounding = np.flatnonzero(np.abs(samples) > 0.005 * np.abs(samples).max())
     return samples[sounding[0] : sounding[-1]]

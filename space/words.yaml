@@ -13,7 +13,7 @@ page:
   starter: [Built-in starter, 内蔵スターター]
   starter_meaning:  # the English is the model's own sentence
     - null
-    - バリデーションのタイミングは学習していません。その代わりに「声がつらそうに聞こえるか」を判定します。
+    - 言葉については、テキストの対話で聞き手が悪い知らせを受け止めた場面を学習しました（ラベルは表現リストで自動付与）。声については、代用ラベルの「つらそうに聞こえるか」を学習しました。どちらも音声対話でのバリデーションのタイミングではありません。
   card: [Model card, モデルカード]
   recording_tab: [Recording, 録音を分析]
   live_tab: [Live, リアルタイム]

@@ -7,13 +7,13 @@ import pytest
 from huggingface_hub import ModelCard
 
 from valtiming.cli import main
-from valtiming.inference.store import STARTER
+from valtiming.inference.store import EXAMPLE, EXAMPLE_TRANSCRIPT, STARTER
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
-@pytest.mark.parametrize("page", ["README.md", "README.ja.md", "model_card.md", "docs/detection.md", "docs/onnx.md"])
+@pytest.mark.parametrize("page", ["README.md", "README.ja.md", "docs/detection.md", "docs/onnx.md", "docs/words.md"])
 def test_python_samples_run_and_print(page, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     samples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
@@ -25,7 +25,7 @@ def test_python_samples_run_and_print(page, monkeypatch, capsys):
 
 @pytest.mark.parametrize("page", ["README.md", "README.ja.md"])
 def test_the_output_on_the_first_screen_is_the_starters(page, capsys):
-    assert main(["detect", str(ROOT / "examples/dialogue-ja.opus")]) == 0
+    assert main(["detect", str(EXAMPLE), "--segments", str(EXAMPLE_TRANSCRIPT)]) == 0
     row = re.compile(r"^ +(\d +[\d.]+ +[\d.]+) +(0\.\d+) +(\S+ +\w+)", re.MULTILINE)
     real = {place: (float(probability), answer) for place, probability, answer in row.findall(capsys.readouterr().out)}
     shown = row.findall((ROOT / page).read_text())
@@ -49,4 +49,5 @@ def test_cards_have_hub_metadata_and_are_frank(path):
 
 
 def test_the_starter_is_small():
-    assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 21e6
+    sizes = [path.stat().st_size for path in STARTER.iterdir()]
+    assert sum(sizes) < 100e6 and max(sizes) < 50e6

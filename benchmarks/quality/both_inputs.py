@@ -24,7 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="holds the corpora, and replies/empathetic-dialogues.csv.xz")
     parser.add_argument("--output", type=Path, required=True)
-    parser.add_argument("--clips", type=int, default=1200, help="half of them distressed, and half neutral")
+    parser.add_argument("--clips", type=int, default=1800, help="half of them distressed, and half neutral")
     args, rng = parser.parse_args(), random.Random(0)
     with lzma.open(args.data / "replies/empathetic-dialogues.csv.xz", "rt", encoding="utf-8") as file:
         lines = {row["utterance"]: row["feeling"] for row in csv.DictReader(file)}

@@ -1,4 +1,4 @@
-"""Whether a turn that ends upset validates, and whether calm turns do. All on stand-in labels, and with no words.
+"""Whether a turn that ends upset validates, and whether calm turns do. All on stand-in labels.
 
 DATA holds corpora with a metadata.csv (file_name, speaker, emotion, split), and `calls` with word times in JSON.
 The calm word is 0.3 to 0.7 s of the same speaker's neutral speech, after 0.4 s of pause. `--split validation` takes
@@ -54,13 +54,14 @@ def speakers(data: Path, split: str) -> list[list[tuple[str, np.ndarray]]]:
     return list(found.values())
 
 
-def call_turns(path: Path) -> Iterator[np.ndarray]:
-    """A turn is a run of one speaker's words."""
+def call_turns(path: Path) -> Iterator[tuple[np.ndarray, str]]:
+    """A turn is a run of one speaker's words: its audio, and its transcript."""
     audio = load_audio(path)
     for speaker, run in groupby(json.loads(path.with_suffix(".json").read_text()), lambda word: word["speaker"]):
         words = list(run)
         start, end = max(words[0]["start"] - 0.3, 0), words[-1]["end"] + 0.3
-        yield audio["AB".index(speaker), round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)]
+        clip = audio["AB".index(speaker), round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)]
+        yield clip, " ".join(word["word"] for word in words)
 
 
 def main() -> None:
@@ -71,10 +72,10 @@ def main() -> None:
     args = parser.parse_args()
     detector, rng = valtiming.load(args.model), np.random.default_rng(0)
 
-    def hear(parts: Sequence[np.ndarray]) -> Turn:
+    def hear(parts: Sequence[np.ndarray], text: str | None = None) -> Turn:
         stream = detector.stream(SAMPLE_RATE)
         utterances = stream.feed(np.concatenate([PAUSE, *(piece for part in parts for piece in (part, PAUSE))]))
-        return utterances + stream.end_utterance(), stream.end_turn()
+        return utterances + stream.end_utterance(), stream.end_turn(text)
 
     stories, trailed, single, long = [], [], [], []
     for clips in speakers(args.data, args.split):
@@ -91,20 +92,21 @@ def main() -> None:
         for start in range(len(neutral) if len(neutral) >= LONG else 0):  # each sentence ends one
             long.append(hear([neutral[start - back] for back in range(LONG)]))
     *others, held_out = sorted((args.data / "calls").glob("*.opus"))
-    calls = [hear([turn]) for path in ([held_out] if args.split == "test" else others) for turn in call_turns(path)]
+    calls = [turn for path in ([held_out] if args.split == "test" else others) for turn in call_turns(path)]
 
     sets = {
         f"0 to {LONG} calm sentences, then one that validates alone": stories,
         "those that validate, with a calm word added": trailed,
         "calm turns of one sentence": single,
         f"calm turns of {LONG} sentences": long,
-        "turns of calls": calls,
+        "turns of calls": [hear([clip]) for clip, _ in calls],
+        "those, with their transcripts": [hear([clip], text) for clip, text in calls],
     }
     for name, turns in sets.items():
         turns = [(utterances, turn) for utterances, turn in turns if turn]
         count = sum(turn.validate for _, turn in turns)
         print(f"{name}: {count} of {len(turns)} validate ({count / max(len(turns), 1):.1%})")
-        scores = [np.array([(one.probability, one.end - one.start) for one in heard]).T for heard, _ in turns]
+        scores = [np.array([(one.probability, one.end - one.start) for one in heard]).T for heard, _ in turns if heard]
         for rule, probability in OTHER_RULES.items() if args.split == "validation" else []:
             print(f"  {rule}: {sum(probability(*one) >= detector.threshold for one in scores)}")
 

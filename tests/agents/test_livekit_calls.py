@@ -7,7 +7,7 @@ import pytest
 from livekit.agents import StopResponse, llm
 
 import valtiming
-from calls import CALLS, HINT, hinted, page_code, turn, until
+from calls import CALLS, HINT, hinted, page_code, the_starter_hears_bad_news_but_not_a_booking, turn, until
 from livekit_call import Call, Listener
 from scripted import BAD_NEWS, calm, scripted_detector, upset
 from speech import RATE, silence
@@ -130,5 +130,4 @@ def test_a_hint_that_hears_nothing_says_so():
 def test_the_pages_agent_runs_with_the_starter():
     page = {}
     exec(page_code("stt_node"), page)
-    page["detector"].threshold = 0
-    assert hinted(run(lambda call: turn(call, calm(2)), page["Listener"]())) == [True]
+    run(the_starter_hears_bad_news_but_not_a_booking, page["Listener"]())

@@ -18,7 +18,7 @@ from pipecat.frames.frames import (
 from pipecat.turns.user_start import MinWordsUserTurnStartStrategy
 
 import calls
-from calls import CALLS, HINT, hinted, page_code, turn, until
+from calls import CALLS, HINT, hinted, page_code, the_starter_hears_bad_news_but_not_a_booking, turn, until
 from pipecat_call import Call
 from scripted import BAD_NEWS, calm, scripted_detector, upset
 from speech import RATE, silence
@@ -172,9 +172,7 @@ def test_the_pages_pipeline_runs_with_the_starter():
         page = {"transport": Mock(input=lambda: call.input, output=lambda: call.output), "stt": call.stt}
         page |= {"user_aggregator": call.user, "llm": call.llm, "tts": call.tts, "assistant_aggregator": call.assistant}
         exec(page_code("valtiming.pipecat"), page)
-        await call.run(page["pipeline"], lambda call: turn(call, calm(3)))
+        await call.run(page["pipeline"], the_starter_hears_bad_news_but_not_a_booking)
         return call
 
-    call = asyncio.run(main())
-    (frame,) = call.passed(ValidationTurnFrame)
-    assert hinted(call) == [frame.decision.validate]
+    assert [frame.decision.validate for frame in asyncio.run(main()).passed(ValidationTurnFrame)] == [False, True]

@@ -129,6 +129,12 @@ def test_a_telephones_formats(port, starter, name, subtype):
         assert say(socket, data, 160) == expected(starter, decoded, 8000)
 
 
+def test_the_starter_hears_bad_news_in_a_calm_voice(port):
+    with client(port) as socket:
+        turns = [say(socket, pcm(calm(1)), text=text)[-1] for text in ("A table for two at seven, please.", BAD_NEWS)]
+    assert [turn["validate"] for turn in turns] == [False, True]
+
+
 def test_a_turn_without_speech_is_answered_too(port):
     with client(port) as socket:
         (message,) = say(socket, bytes(6400))

@@ -25,7 +25,7 @@ def exported(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("export")
     compact = request.param == "whisper"
     names = ["compact"] if compact else ["emotion", "paralinguistic"]
-    branch = {"pooling": "mean_std", "layer_mix": compact}
+    branch = {"pooling": "mean_std_recent", "layer_mix": compact}
     model = tiny_model(request.param, names, branch, window_seconds=2.0, shared_front_end=not compact)
     model.save_pretrained(folder / "source")
     assert main(["export", str(folder / "out"), "--model", str(folder / "source"), *["--half"] * compact]) == 0

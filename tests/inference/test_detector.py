@@ -9,9 +9,11 @@ import pytest
 from scipy.signal import resample_poly
 
 import valtiming
-from speech import DIALOGUE, EXAMPLES, LINES, RATE, monologue, silence, utterance, write
+from speech import DIALOGUE, LINES, RATE, monologue, silence, utterance, write
 from valtiming import Segment, ValTimingError
 from valtiming.audio import load_audio
+from valtiming.formats.segments import load_segments
+from valtiming.inference.store import EXAMPLE, EXAMPLE_TRANSCRIPT
 
 
 @pytest.fixture(scope="module")
@@ -213,10 +215,26 @@ def test_an_edited_config_is_checked(tmp_path, model_dir, key, value):
         valtiming.load(tmp_path)
 
 
-def test_the_japanese_example_shows_both_answers_at_the_stored_threshold(starter):
-    heard = [(decision.validate, decision.emotion) for decision in starter.detect(EXAMPLES / "dialogue-ja.opus")]
-    assert [validate for validate, _ in heard] == [False, False, False, True, False, True, False, False]
-    assert heard[3] == (True, "sadness")
+def test_the_starters_words_find_the_bad_news_in_the_japanese_example(starter):
+    decisions = starter.detect(EXAMPLE, segments=load_segments(EXAMPLE_TRANSCRIPT))
+    assert [decision.validate for decision in decisions if decision.channel == 0] == [False, True, True, False]
+
+
+def test_the_starter_adds_the_odds_of_the_voice_and_the_words(starter):
+    for text in ("My mother died last week.", "The station is five minutes from here."):
+        reading = starter.analyze(utterance(3), RATE, text)
+        both, voice, words = (
+            p / (1 - p) for p in (reading.probability, reading.voice_probability, reading.words_probability)
+        )
+        assert both == pytest.approx(words + 0.75 * voice, rel=0.1)
+
+
+def test_the_starter_takes_no_account_of_how_a_recogniser_writes(starter):
+    for ways in (
+        ("My dog's dead.", "my dogs  dead", "MY DOG’S DEAD!"),
+        ("先週、母が亡くなりました。", "先週 母 が 亡くなり まし た"),
+    ):
+        assert len({starter.score(text=text) for text in ways}) == 1
 
 
 def test_the_starter_says_once_that_it_is_a_stand_in(caplog):

@@ -49,8 +49,9 @@ def test_onnx_comes_alone_and_then_loads_offline(hub):
 def test_weights_that_changed_after_the_export_are_fetched_and_used(hub):
     from safetensors.numpy import load_file, save_file
 
-    weights = load_file(hub.repo / "model.safetensors")
-    save_file(weights | {"classifier.bias": weights["classifier.bias"] + 1}, hub.repo / "model.safetensors")
+    shard = next(path for path in hub.repo.glob("*.safetensors") if "classifier.bias" in load_file(path))
+    weights = load_file(shard)
+    save_file(weights | {"classifier.bias": weights["classifier.bias"] + 1}, shard)
     assert valtiming.load("me/mine").backend == "torch"
 
 

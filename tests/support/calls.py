@@ -131,6 +131,12 @@ async def bad_news_in_a_calm_voice_gets_the_hint(call):
     assert hinted(call) == [True, False]
 
 
+async def the_starter_hears_bad_news_but_not_a_booking(call):
+    await turn(call, calm(1), text="I would like a table for two at seven.")
+    await turn(call, calm(1), text=BAD_NEWS)
+    assert hinted(call) == [False, True]
+
+
 async def the_words_can_be_left_unread(call):
     await turn(call, calm(2), text=BAD_NEWS)
     assert hinted(call) == [False]

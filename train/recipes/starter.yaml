@@ -1,13 +1,6 @@
 # The encoder and the augmentation of the built-in starter's voice. docs/starter.md has the commands that make it.
 extends: quick
 license: cc-by-nc-sa-4.0
-card_notes: |
-  This is valtiming's starter. Its recall on spontaneous emotion is unmeasured. Its weights are CC BY-NC-SA 4.0, as its
-  data is. The acted speech is RAVDESS (Livingstone and Russo), nEMO (Christop) and the Korean emotional speech of KAIST
-  and Selvas AI, all CC BY-NC-SA 4.0, and EmoDB (Burkhardt and others, CC BY 4.0). The calm speech is from SpokenWOZ
-  (CC BY-NC 4.0), speechocean762 (Zhang and others), Common Voice (CC0), and Asterisk's Italian and Russian prompts (Carlo Flora; Maxim;
-  CC BY 3.0). It was labelled neutral by rule, not by a listener. The encoder is OpenAI's Whisper (MIT).
-
 data:
   label_column: distress
 
