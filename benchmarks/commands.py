@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import DIALOGUE, VALTIMING, print_load, process, side_by_side, speech, write_corpus, write_wav
+from common import DIALOGUE, EXAMPLE, VALTIMING, print_load, process, side_by_side, speech, write_corpus, write_wav
 
 import valtiming
 from valtiming.audio.samples import SAMPLE_RATE
@@ -57,6 +57,10 @@ def python_calls() -> None:
         calls["feed, peek and end_turn"] = partial(turn, clip)
         for name, taken in zip(calls, side_by_side(list(calls.values()), 3), strict=True):
             print(f"{name}, {seconds} s of speech: {1000 * taken:.0f} ms")
+    for text in ("My dog died.", "My dog died on Monday, and I took the train. " * 2000):
+        print(
+            f"score, {len(text)} characters: {1000 * side_by_side([partial(detector.score, text=text)], 9)[0]:.1f} ms"
+        )
 
 
 def table_commands(folder: Path, count: int) -> None:
@@ -72,6 +76,22 @@ def table_commands(folder: Path, count: int) -> None:
         write_table(sheet, [row | {"label": int(answer), "labelled_by": sheet.stem} for row, answer in rows])
     timed(f"data agree, {count} rows", VALTIMING, "data", "agree", *sheets)
     timed(f"data check, {count} rows", VALTIMING, "data", "check", labels)
+    typed = (
+        {"dialogue": row["file_name"], "speaker": row["channel"], "text": row["text"]} for row in read_table(turns).rows
+    )
+    write_table(chats := folder / f"chats-{count}.csv", typed)
+    timed(
+        f"data label, {count} typed turns", VALTIMING, "data", "label", chats, "--output", folder / f"typed-{count}.csv"
+    )
+    timed(
+        f"evaluate the starter, {count} typed turns",
+        VALTIMING,
+        "evaluate",
+        "--data",
+        folder / f"typed-{count}.csv",
+        "--split",
+        "all",
+    )
 
 
 def main() -> None:
@@ -84,6 +104,7 @@ def main() -> None:
         folder = Path(scratch)
         talk, short = write_wav(folder / "talk.wav", DIALOGUE), write_wav(folder / "short.wav", speech(3)[None])
         timed("detect, 25 s of dialogue", VALTIMING, "detect", talk)
+        timed("detect with a transcript", VALTIMING, "detect", EXAMPLE, "--segments", EXAMPLE.with_suffix(".csv"))
         timed("detect, 200 files of 3 s", VALTIMING, "detect", *[short] * 200)
         for repeats in (1, 12):
             (folder / "pcm").write_bytes((np.tile(DIALOGUE.sum(0), repeats) * 32767).astype("<i2").tobytes())
@@ -93,6 +114,7 @@ def main() -> None:
         corpus = write_corpus(folder / "corpus", [3] * 200)
         timed("evaluate the starter, 198 clips", VALTIMING, "evaluate", "--data", corpus, "--split", "train")
         timed("export the starter", VALTIMING, "export", folder / "exported")
+        timed("export it anew", VALTIMING, "export", folder / "anew", "--audio", talk)
         timed("publish --dry-run", VALTIMING, "publish", "someone/model", "--dry-run")
 
 

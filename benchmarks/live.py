@@ -13,6 +13,10 @@ from valtiming.audio.samples import SAMPLE_RATE
 
 CHUNK = 320  # 20 ms, as Pipecat's transports deliver it
 SILENCE = 0.2  # Pipecat's default
+TURN = (
+    "I was meant to start at the new office on Monday, but my father was taken into hospital over the weekend, and "
+    "since then I have hardly slept, and I really don't know what to tell my manager about it."
+)
 
 
 def chunks(samples: np.ndarray) -> list[np.ndarray]:
@@ -70,6 +74,19 @@ def main() -> None:
         "Smart Turn",
     )
     print(f"slowest feed call in an utterance, p95: {1000 * np.percentile([ours[2] for ours, _ in timed], 95):.1f} ms")
+
+    def end_turn(text: str | None, seed: int) -> float:
+        """With the last words just spoken, so that nothing was scored in a pause."""
+        stream = detector.stream(SAMPLE_RATE)
+        for chunk in chunks(speech(12, seed))[:-50]:
+            stream.feed(chunk)
+        start = time.perf_counter()
+        stream.end_turn(text)
+        return 1000 * (time.perf_counter() - start)
+
+    plain, worded = np.array([[end_turn(text, seed) for text in (None, TURN)] for seed in range(60)]).T
+    print(f"the words add to end_turn, p95: {np.percentile(worded - plain, 95):.1f} ms")
+    report(f"end_turn with {len(TURN.split())} words, p95", np.percentile(worded, 95), peer, "ms", "Smart Turn")
 
     waits = []
     for clip in (speech(seconds, seed) for seed, seconds in enumerate(np.linspace(1, 6, 20))):

@@ -51,7 +51,7 @@ def main() -> None:
         print_load()
         seconds, peak = process(VALTIMING, "train", "quick", "--output", run, f"data.dir={data}", *overrides)
         size = sum(path.stat().st_size for path in (run / "model").iterdir()) / 1e6
-        rows = sum(json.loads((run / "metrics.json").read_bytes())["distil"]["rows"].values())
+        rows = sum(json.loads((run / "metrics.json").read_bytes())["timing"]["rows"].values())
         onnx = "with" if (run / "model/model.onnx").exists() else "WITHOUT"
     print(
         f"{rows:,} utterances: {seconds:.1f} s and {peak:.0f} MB at the peak; the model is {size:.1f} MB, {onnx} ONNX"

@@ -1,4 +1,4 @@
-"""Hear, from the voice alone, when a listener should answer with emotional validation."""
+"""Hear, from the voice and any words, when a listener should answer with emotional validation."""
 
 import os
 from importlib import import_module

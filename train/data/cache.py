@@ -6,11 +6,11 @@ from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 
 import valtiming
-from valtiming.files import replacing
 
 # What decides an entry's values: decoding, cropping, the encoders and the MFCCs.
 _CODE = ("*_valtiming.py", "audio/*.py", "train/data/*.py", "train/engine/features.py")
@@ -47,8 +47,11 @@ class Cache:
         return np.load(self._path(key))
 
     def write(self, key: str, array: np.ndarray) -> None:
-        with replacing(self._path(key)) as path, path.open("wb") as file:
-            np.save(file, np.ascontiguousarray(array))
+        """Not through `files.replacing`, whose scratch folder would cost more than the entry."""
+        path = self._path(key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(partial := path.with_suffix(f".{uuid4().hex}.npy"), np.ascontiguousarray(array))
+        partial.replace(path)
 
     def get(self, key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
         if key not in self:

@@ -21,11 +21,14 @@ from valtiming.train.data.cache import Cache, file_stamp, key_of
 from valtiming.train.data.processes import map_across_processes
 
 
-def read_clips(rows: Iterable[Row]) -> Iterator[tuple[int, Samples]]:
+def read_clips(rows: Iterable[Row], cache: Cache | None = None) -> Iterator[tuple[int, Samples]]:
     """Each row's index and mono samples, uncropped. Each file is decoded once, however many rows name it."""
     by_file: dict[str, list[tuple[int, Segment]]] = defaultdict(list)
     for index, row in enumerate(rows):
-        by_file[row.recording].append((index, Segment(row.channel, row.start, row.end)))
+        if cache and (key := clip_key(row)) in cache:
+            yield index, cache.read(key)
+        else:
+            by_file[row.recording].append((index, Segment(row.channel, row.start, row.end)))
     for path, entries in by_file.items():
         for position, samples in read_segments(path, [segment for _, segment in entries]):
             yield entries[position][0], samples

@@ -8,6 +8,7 @@ import numpy as np
 from valtiming.data_builders.checking.shortcuts import shares_by_kind
 from valtiming.data_builders.schema import Row, column
 from valtiming.formats.values import fold
+from valtiming.train.data.cache import Cache
 from valtiming.train.evaluation.calibration import pick_threshold
 from valtiming.train.evaluation.intervals import MIN_CLUSTERS, Statistic
 from valtiming.train.evaluation.metrics import Flags, Floats, Scorer
@@ -39,7 +40,9 @@ def blind_baselines(labels: Flags) -> dict[str, Statistic]:
     return {"always": at_rate(1.0), "never": at_rate(0.0), "random": at_rate(labels.mean())}
 
 
-def fit_baselines(rows: Sequence[Row], training: Sequence[Row] = (), *, listen: bool = True) -> dict[str, Predictions]:
+def fit_baselines(
+    rows: Sequence[Row], training: Sequence[Row] = (), *, listen: bool = True, cache: Cache | None = None
+) -> dict[str, Predictions]:
     """The answers on `rows` of each baseline that they allow, fitted on `training`, or without it out of fold.
 
     Prosody needs the recordings, so it is left out unless `listen`.
@@ -67,7 +70,8 @@ def fit_baselines(rows: Sequence[Row], training: Sequence[Row] = (), *, listen: 
 
         spoken = [row for row in training if row.audio]
         spoken = random.Random(0).sample(spoken, min(len(spoken), MOST_PROSODY_ROWS))
-        found["prosody"] = _fitted("prosody", prosody.regress, prosody.measure_rows([*rows, *spoken]), rows, spoken)
+        features = prosody.measure_rows([*rows, *spoken], cache)
+        found["prosody"] = _fitted("prosody", prosody.regress, features, rows, spoken)
     return {name: answers for name, answers in found.items() if answers}
 
 

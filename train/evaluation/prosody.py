@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from valtiming.audio.samples import SAMPLE_RATE, Samples
 from valtiming.data_builders.schema import Row
-from valtiming.train.data.cache import file_stamp
+from valtiming.train.data.cache import Cache, file_stamp
 from valtiming.train.data.clips import read_clips
 from valtiming.train.evaluation.metrics import Flags, Floats
 
@@ -22,10 +22,11 @@ _ENDING = SAMPLE_RATE // 2 // _HOP  # frames
 _measured: dict[str, list[float]] = {}  # each split, seed and fold asks about the same rows
 
 
-def measure_rows(rows: Sequence[Row]) -> Floats:
+def measure_rows(rows: Sequence[Row], cache: Cache | None = None) -> Floats:
     keys = [repr((file_stamp(row.recording), row.channel, row.start, row.end)) for row in rows]
     new = [(key, row) for key, row in zip(keys, rows, strict=True) if key not in _measured]
-    for index, samples in tqdm(read_clips(row for _, row in new), "Prosody", len(new), disable=None, leave=False):
+    clips = read_clips((row for _, row in new), cache)
+    for index, samples in tqdm(clips, "Prosody", len(new), disable=None, leave=False):
         _measured[new[index][0]] = measure(samples)
     return np.array([_measured[key] for key in keys])
 

@@ -12,6 +12,7 @@ from valtiming.audio.samples import SAMPLE_RATE
 from valtiming.data_builders.schema import Row
 from valtiming.errors import ValTimingError
 from valtiming.inference.detector import Detector
+from valtiming.train.data.cache import Cache
 from valtiming.train.data.clips import read_clips
 from valtiming.train.evaluation.events import Track, detect_tracks
 from valtiming.train.evaluation.predictions import INPUTS, Predictions
@@ -26,10 +27,12 @@ class Selection:
     notes: list[str] = field(default_factory=list)
 
 
-def predict(detector: Detector, rows: Sequence[Row], threshold: float | None = None) -> Predictions:
+def predict(
+    detector: Detector, rows: Sequence[Row], threshold: float | None = None, cache: Cache | None = None
+) -> Predictions:
     """From whichever of its voice and its words a row has, and the model takes. A row with neither is left out."""
     spoken = [index for index, row in enumerate(rows) if row.audio and detector.hears_voice]
-    clips = ((spoken[at], samples) for at, samples in read_clips(rows[index] for index in spoken))
+    clips = ((spoken[at], samples) for at, samples in read_clips([rows[index] for index in spoken], cache))
     inputs = chain(clips, ((index, None) for index in sorted(set(range(len(rows))) - set(spoken))))
     answers, refusals = np.full((len(rows), 3), np.nan), {}
     for index, samples in tqdm(inputs, "Utterances", len(rows), disable=None, leave=False):

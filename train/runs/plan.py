@@ -141,7 +141,7 @@ def _check_sizes(recipe: Recipe, name: str, rows: Splits) -> None:
                 f"paralinguistic: {frames} frames of training audio are too few for {stage.units} units"
             )
     if name == "timing" and recipe.origins(name):
-        branches = [{"name": branch} for branch in stage.used_branches]
+        branches = [{"name": branch, "modality": input_of(branch)} for branch in stage.used_branches]
         try:
             build_fusion(ValTimingConfig(branches, fusion=stage.fusion, projection_size=stage.projection_size))
         except ValueError as error:

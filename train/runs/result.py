@@ -1,20 +1,17 @@
 """Putting a trained stage's result in its place, unless that would lose what the user has done to an earlier one."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from valtiming.data_builders.corpus import LAYOUTS
 from valtiming.data_builders.record import Record
-from valtiming.data_builders.schema import SPLITS, Splits
+from valtiming.data_builders.schema import SPLITS
 from valtiming.files import replacing, write_json
-from valtiming.inference import store
 from valtiming.inference.detector import load
+from valtiming.train.engine.trainer import Job, StageTrainer
 from valtiming.train.evaluation.baselines import fit_baselines
 from valtiming.train.evaluation.metrics import TITLES
 from valtiming.train.evaluation.predictions_file import read_predictions, write_predictions
@@ -35,24 +32,23 @@ def store_result(
     folder: RunFolder,
     step: Step,
     metrics: dict[str, Any],
-    save: Callable[[Path], None],
-    device: torch.device,
+    trainer: StageTrainer,
 ) -> None:
     """Write the result and its card, and then the metrics, which mark the stage as finished."""
     name, result = step.name, folder.result(step.name)
     if folder.metrics(name) and not folder.may_replace(name):  # its test split has been scored afterwards
         logger.info("%s may have been edited, so it is left as it is. Its card lacks the test scores.", result)
         if name in STAGES[2:]:
-            _score(folder.path / name, metrics, step.rows, None, device)
+            _score(trainer.job, metrics, None)
     else:
         if not folder.may_replace(name):  # it was edited while this stage trained
             aside = next(path for n in count(1) if not (path := result.with_name(f"{result.name}-{n}")).exists())
             logger.warning("%s has been changed, so it is kept as %s.", result, result.rename(aside))
         with replacing(result) as scratch:
-            save(scratch)
+            trainer.save_model(scratch)
             _record(recipe, folder, step).write(scratch)
             if name in STAGES[2:]:
-                summaries = _score(folder.path / name, metrics, step.rows, scratch, device)
+                summaries = _score(trainer.job, metrics, scratch)
                 write_card(scratch, recipe, {**folder.all_metrics(), name: metrics}, step.rows, summaries)
             folder.note_written(name, scratch)
             if result.exists():
@@ -67,21 +63,22 @@ def _record(recipe: Recipe, folder: RunFolder, step: Step) -> Record:
     return record
 
 
-def _score(
-    stage: Path, metrics: dict[str, Any], rows: Splits, model: Path | None, device: torch.device
-) -> dict[str, Summary]:
+def _score(job: Job, metrics: dict[str, Any], model: Path | None) -> dict[str, Summary]:
     """Score each split as `evaluate` will, and leave the baselines' answers in its table for that.
 
     The saved `model` answers again, since int8 and mixed precision each move a probability a little.
     """
-    splits = [split for split in SPLITS[1:] if split in metrics]
+    rows, splits = job.rows, [split for split in SPLITS[1:] if split in metrics]
     everyone = [row for part in rows.values() for row in part]
-    detector = load(model, device="cpu" if (model / store.ONNX_FILE).exists() else str(device)) if model else None
+    detector = load(model, device="cpu" if any(model.glob("*.onnx")) else str(job.args.device)) if model else None
     summaries = {}
     for split in splits:
-        table = stage / f"predictions-{split}.csv"
-        answers = predict(detector, rows[split]) if detector else replace(read_predictions(table), rows=rows[split])
-        answers = replace(answers, baselines=fit_baselines(answers.rows, rows["train"]))
+        table = job.folder / f"predictions-{split}.csv"
+        if detector:
+            answers = predict(detector, rows[split], cache=job.cache)
+        else:
+            answers = replace(read_predictions(table), rows=rows[split])
+        answers = replace(answers, baselines=fit_baselines(answers.rows, rows["train"], cache=job.cache))
         write_predictions(table, {"": [answers]})
         selection = Selection(rows[split], [row for name in rows if name != split for row in rows[name]])
         tracks = answer_tracks(detector, selection) if detector and split == splits[-1] else []

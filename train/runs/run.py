@@ -168,7 +168,7 @@ def _train_stage(recipe: Recipe, folder: RunFolder, step: Step, cache: Cache) ->
             "bf16": trainer.precision == "bfloat16",
             "versions": versions(),
         }
-        store_result(recipe, folder, step, metrics, trainer.save_model, args.device)
+        store_result(recipe, folder, step, metrics, trainer)
         if recipe.score_test:  # otherwise the checkpoints are kept, to score the test split from later
             for checkpoint in Path(args.output_dir).glob("checkpoint-*"):
                 shutil.rmtree(checkpoint, ignore_errors=True)
