@@ -12,7 +12,7 @@ from valtiming.train.data.cache import Cache
 from valtiming.train.engine.trainer import StageTrainer
 
 NO_DROPOUT = ("encoder.dropout=0", "emotion.dropout=0", "timing.dropout=0")
-HELD_OUT = 16  # the saved model answers these clips again, for its card
+TEST_CLIPS = 8  # the saved model answers these again, for its card
 FROZEN = "timing.branches={emotion: {strategy: frozen}, paralinguistic: {strategy: frozen}}"
 
 
@@ -43,14 +43,14 @@ def test_kept_features_train_as_fresh_ones_do(kind, frozen, tmp_path, corpus_dir
 
 def test_two_equal_frozen_branches_take_each_clip_and_copy_once(waveforms, tmp_path, corpus_dir, backbone_dir):
     train(tmp_path, corpus_dir, backbone_dir, *TIMING_ONLY, FROZEN, "timing.augment={share: 0.5, copies: 2}")
-    assert len(waveforms) == 40 + 2 * 24 + HELD_OUT
+    assert len(waveforms) == 40 + 2 * 24 + TEST_CLIPS
 
 
 def test_a_later_stage_enters_whisper_where_an_earlier_one_left_it(waveforms, tmp_path, corpus_dir):
     backbone = save_backbone(tmp_path / "backbone", "whisper")
     settings = ("paralinguistic.enabled=false", "encoder={frozen_layers: 1, standardize: false}", FROZEN)
     train(tmp_path / "run", corpus_dir, backbone, *settings)
-    assert len(waveforms) == 40 + HELD_OUT
+    assert len(waveforms) == 40 + TEST_CLIPS
 
 
 def test_frozen_layers_run_in_the_stages_precision_which_the_cache_tells_apart(tmp_path, corpus_dir, backbone_dir):

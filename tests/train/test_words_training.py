@@ -90,6 +90,13 @@ def test_a_model_learns_from_typed_dialogues_first_and_recordings_after(words, m
     assert 1 / (1 + np.exp(-margins)) == pytest.approx([earlier.score(text=text) for text in TEXTS], abs=0.02)
 
 
+def test_a_recipe_without_words_leaves_its_parents_frozen_and_the_card_says_so(made, tmp_path):
+    run_recipe(recipe("multimodal", made, made / "both.csv"), tmp_path / "first")
+    run_recipe(recipe("quick", made, made / "both.csv", f"timing.init_from={tmp_path / 'first'}"), tmp_path / "next")
+    (row,) = (line for line in (tmp_path / "next/model/README.md").read_text().splitlines() if "| words |" in line)
+    assert "left frozen" in row
+
+
 def test_typed_and_spoken_rows_train_together(made, corpus_dir, tmp_path):
     metrics = run_recipe(recipe("multimodal", made, f"[{made / 'typed.csv'}, {corpus_dir}]"), tmp_path)["timing"]
     assert sum(metrics["rows"].values()) == 80 + 40

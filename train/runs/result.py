@@ -66,7 +66,7 @@ def _record(recipe: Recipe, folder: RunFolder, step: Step) -> Record:
 def _score(job: Job, metrics: dict[str, Any], model: Path | None) -> dict[str, Summary]:
     """Score each split as `evaluate` will, and leave the baselines' answers in its table for that.
 
-    The saved `model` answers again, since int8 and mixed precision each move a probability a little.
+    The saved `model` answers the last split again, since int8 and mixed precision each move a probability a little.
     """
     rows, splits = job.rows, [split for split in SPLITS[1:] if split in metrics]
     everyone = [row for part in rows.values() for row in part]
@@ -74,14 +74,15 @@ def _score(job: Job, metrics: dict[str, Any], model: Path | None) -> dict[str, S
     summaries = {}
     for split in splits:
         table = job.folder / f"predictions-{split}.csv"
-        if detector:
-            answers = predict(detector, rows[split], cache=job.cache)
+        final = detector if split == splits[-1] else None
+        if final:
+            answers = predict(final, rows[split], cache=job.cache)
         else:
             answers = replace(read_predictions(table), rows=rows[split])
         answers = replace(answers, baselines=fit_baselines(answers.rows, rows["train"], cache=job.cache))
         write_predictions(table, {"": [answers]})
         selection = Selection(rows[split], [row for name in rows if name != split for row in rows[name]])
-        tracks = answer_tracks(detector, selection) if detector and split == splits[-1] else []
+        tracks = answer_tracks(final, selection) if final else []
         system = System("This model", [answers], tracks)
         summaries[split] = score_split([system], notes=corpus_notes(everyone, system))
         metrics[split] |= {key: summaries[split][key] for key in TITLES}

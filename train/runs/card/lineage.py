@@ -11,7 +11,7 @@ from huggingface_hub import metadata_load
 
 from valtiming.errors import ValTimingError
 from valtiming.inference import store
-from valtiming.train.recipes.settings import STAGES, BranchSettings, Recipe
+from valtiming.train.recipes.settings import STAGES, Recipe
 
 _ENCODERS = {"hubert": "HuBERT", "wav2vec2": "wav2vec 2.0", "wavlm": "WavLM", "whisper": "Whisper encoder"}
 _ENCODERS |= {"bert": "BERT", "modernbert": "ModernBERT"}
@@ -69,7 +69,7 @@ def describe_branches(config: Mapping[str, Any], recipe: Recipe, name: str) -> l
 
 def _history(recipe: Recipe, name: str, branch: str, layers: int) -> str:
     """A branch keeps the name of a stage even if that stage is off, so the name alone says nothing."""
-    strategy = (recipe.timing.branches.get(branch) or BranchSettings()).strategy if name == "timing" else "finetune"
+    strategy = recipe.timing.strategy(branch) if name == "timing" else "finetune"
     settings = recipe.timing.encoder_of(branch) if name == "timing" else recipe.stage(name).encoder
     ending = _STRATEGIES["frozen" if settings.frozen_layers >= layers else strategy]
     origin = recipe.origins(name).get(branch if name == "timing" else name)
