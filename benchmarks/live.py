@@ -75,18 +75,19 @@ def main() -> None:
     )
     print(f"slowest feed call in an utterance, p95: {1000 * np.percentile([ours[2] for ours, _ in timed], 95):.1f} ms")
 
-    def end_turn(text: str | None, seed: int) -> float:
-        """With the last words just spoken, so that nothing was scored in a pause."""
+    def end_turn(text: str | None, seed: int, early: int) -> float:
+        """Called `early` chunks before the second of silence that follows the speech is over."""
         stream = detector.stream(SAMPLE_RATE)
-        for chunk in chunks(speech(12, seed))[:-50]:
+        for chunk in chunks(speech(12, seed))[:-early]:
             stream.feed(chunk)
         start = time.perf_counter()
         stream.end_turn(text)
         return 1000 * (time.perf_counter() - start)
 
-    plain, worded = np.array([[end_turn(text, seed) for text in (None, TURN)] for seed in range(60)]).T
-    print(f"the words add to end_turn, p95: {np.percentile(worded - plain, 95):.1f} ms")
-    report(f"end_turn with {len(TURN.split())} words, p95", np.percentile(worded, 95), peer, "ms", "Smart Turn")
+    for when, early in (("300 ms into the pause", 35), ("with no pause", 50)):
+        plain, worded = np.array([[end_turn(text, seed, early) for text in (None, TURN)] for seed in range(60)]).T
+        print(f"the words add to end_turn {when}, p95: {np.percentile(worded - plain, 95):.1f} ms")
+        report(f"end_turn with 40 words {when}, p95", np.percentile(worded, 95), peer, "ms", "Smart Turn")
 
     waits = []
     for clip in (speech(seconds, seed) for seed, seconds in enumerate(np.linspace(1, 6, 20))):
