@@ -72,4 +72,4 @@ def _line(figures: dict[str, Any]) -> str:
     if figures["kappa"] is None:
         return f"{agreed} Kappa is undefined, since every label is the same."
     low, high = figures["kappa_interval"]
-    return f"{agreed} {figures['method']}'s kappa is {figures['kappa']:.2f} (95% interval {low:.2f} to {high:.2f})."
+    return f"{agreed} {figures['method']}'s kappa is {figures['kappa']:z.2f} (95% interval {low:z.2f} to {high:z.2f})."
