@@ -5,7 +5,7 @@ defaults, and at its fastest (batched, greedy, with its VAD). Both give word tim
 
 A CALL.json beside a call, as SpokenWOZ's words with speakers A and B, also gives each one's word error rate.
 
-Run: python benchmarks/transcription.py CALL...    (the error rate needs `pip install jiwer num2words`)
+Run: python benchmarks/transcription.py CALL...
 """
 
 import argparse
@@ -16,6 +16,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import jiwer
 from common import VALTIMING, print_load, process, report
 
 from valtiming.data_builders.drafting.whisper import converted
@@ -49,7 +50,6 @@ def drafted_texts(table: Path, calls: list[Path]) -> list[str]:
 
 def word_error_rate(texts: list[str], calls: list[Path]) -> float:
     """Of each channel's whole text, in lower case, without punctuation, and with numbers spelled out."""
-    import jiwer
     from num2words import num2words
 
     def spelled(number: re.Match[str]) -> str:
