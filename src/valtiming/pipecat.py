@@ -232,7 +232,7 @@ class ValidationHintProcessor(ValidationTimingProcessor):
         self._said: str | None = None  # the transcript that the next LLM call should answer
         self._hint: _Hint | None = None
         self._appended: asyncio.Event | None = None  # this turn's hint to a speech-to-speech service; set once it is in
-        self._replying = False  # whether that service has begun its reply
+        self._replies = self._replies_over = 0  # that service's; while they differ, a hint would come too late
         self._warn_once = cache(logger.warning)
 
     async def _follow(self, frame: Frame, direction: FrameDirection) -> None:
@@ -252,9 +252,11 @@ class ValidationHintProcessor(ValidationTimingProcessor):
             case FunctionCallsStartedFrame() | FunctionCallResultFrame() if self._hint:
                 self._hint.awaits_tool = True
             case ProposedUserStoppedSpeakingFrame() | BotStartedSpeakingFrame():
-                self._replying = True
+                self._replies += 1
             case UserStartedSpeakingFrame() | VADUserStartedSpeakingFrame() | BotStoppedSpeakingFrame():
-                self._replying = False
+                # Only after any decision that is still on its way, which would otherwise go to the next turn.
+                call, count = asyncio.get_running_loop().call_soon_threadsafe, self._replies
+                self._background.start(lambda _: call(setattr, self, "_replies_over", count))
                 if not self._hinted:
                     self._appended = None
             case UserStoppedSpeakingFrame() if self._realtime and self._realtime.waits:
@@ -285,7 +287,7 @@ class ValidationHintProcessor(ValidationTimingProcessor):
     def _append(self, turn: Decision | None) -> None:
         if self._appended or not (text := self._hints(turn)):
             return
-        if self._replying and self._realtime and not self._realtime.waits:
+        if self._replies > self._replies_over and self._realtime and not self._realtime.waits:
             self._warn_once(TOO_LATE)
             return
         self._appended, self._hinted = asyncio.Event(), True

@@ -1,6 +1,7 @@
 """Each framework's own client of OpenAI's Realtime API, against a stand-in for the service."""
 
 import asyncio
+import time
 
 import aiohttp
 import numpy as np
@@ -16,7 +17,7 @@ import livekit_call
 import pipecat_call
 from calls import HINT, hinted, page_code, pcm_chunks, until
 from realtime_service import RealtimeService
-from scripted import BAD_NEWS, calm, scripted_detector, upset
+from scripted import BAD_NEWS, Scripted, calm, scripted_detector, upset
 from speech import RATE, silence
 from valtiming.livekit import ValidationHint
 from valtiming.pipecat import ValidationHintProcessor, ValidationTurnFrame
@@ -162,6 +163,17 @@ def test_a_reply_that_begins_first_gets_one_warning_and_spends_no_gap(framework,
 
     assert run(framework(True), script, min_gap=60) == [False, False, True]
     assert caplog.text.count("began its reply before") == 1
+
+
+def test_a_decision_that_outlasts_the_whole_reply_is_not_given_to_the_next_turn(monkeypatch):
+    read = Scripted.read
+    monkeypatch.setattr(Scripted, "read", lambda *arguments: time.sleep(0.3) or read(*arguments))
+
+    async def script(call):
+        await call.turn(upset(2)[:RATE], 0)
+        await call.turn(calm(2))
+
+    assert run(Pipecat(True), script) == [False, False]
 
 
 @pytest.mark.parametrize("framework", [Pipecat, LiveKit])
