@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 from statistics import median
 
 import onnx
@@ -148,6 +149,14 @@ def test_current_onnx_files_are_copied_and_a_damaged_one_is_made_again(exported,
     }
     (copy / "model.onnx").write_bytes(b"cut short")
     assert made == [export.export(copy, copy)]
+
+
+def test_a_model_of_an_earlier_format_is_saved_anew(tmp_path, monkeypatch):
+    made, old = [], Path(__file__).parents[1] / "model/format-2/compact"
+    assert valtiming.load(old).backend == "onnx"
+    monkeypatch.setattr(export, "add_onnx", lambda folder, clips: made.append(folder))
+    config = json.loads((export.export(old, tmp_path / "new") / "config.json").read_text())
+    assert made and "AutoProcessor" in config["auto_map"]
 
 
 def test_the_starter_holds_all_the_remote_code():

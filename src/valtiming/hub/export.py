@@ -52,14 +52,16 @@ def export(
         audio: Recordings on which ONNX must agree with torch; by default, the built-in synthetic dialogue.
         half: Store the weights in fp16. They still load as fp32.
 
-    With neither, ONNX files that were made from the present weights are kept, which needs no torch.
+    With neither, ONNX files that were made from the present weights are kept, which needs no torch. A model of an
+    earlier format is always saved anew in another folder.
     """
     source, folder = store.find_model(model), Path(folder)
     config = store.read_config(source)
     in_place = folder.exists() and folder.samefile(source) and not half
     if not in_place and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ValTimingError(f"{folder} is not empty; export to a new folder")
-    reuse = not audio and not half and _has_current_onnx(source, config)
+    upgrade = not in_place and config["format_version"] < store.FORMAT_VERSION
+    reuse = not (audio or half or upgrade) and _has_current_onnx(source, config)
     clips = [] if reuse else _utterances(audio or [EXAMPLE])
     with nullcontext(folder) if in_place else replacing(folder) as target:
         if reuse:
