@@ -10,8 +10,8 @@ from tqdm import tqdm
 
 from valtiming.audio.samples import SAMPLE_RATE, Samples
 from valtiming.data_builders.schema import Row
-from valtiming.train.data.cache import Cache, file_stamp
-from valtiming.train.data.clips import read_clips
+from valtiming.train.data.cache import Cache
+from valtiming.train.data.clips import clip_key, read_clips
 from valtiming.train.evaluation.metrics import Flags, Floats
 
 _SECONDS = 10  # of an utterance's end
@@ -23,7 +23,7 @@ _measured: dict[str, list[float]] = {}  # each split, seed and fold asks about t
 
 
 def measure_rows(rows: Sequence[Row], cache: Cache | None = None) -> Floats:
-    keys = [repr((file_stamp(row.recording), row.channel, row.start, row.end)) for row in rows]
+    keys = list(map(clip_key, rows))
     new = [(key, row) for key, row in zip(keys, rows, strict=True) if key not in _measured]
     clips = read_clips((row for _, row in new), cache)
     for index, samples in tqdm(clips, "Prosody", len(new), disable=None, leave=False):
